@@ -1,0 +1,27 @@
+"""CPU kernels, written in Python and compiled by Numba.
+
+Each public function replaces one PyTorch operation and is tested against it. Kernels index raw
+memory, so each checks its arguments' types and shapes first.
+"""
+
+from heedful.kernels.attention import Reach, attend
+from heedful.kernels.launch import serves, use_threads
+from heedful.kernels.linear import Int8Matrix, linear, linear_int8
+from heedful.kernels.norm import norm
+from heedful.kernels.select import log_sum_exp, rescore, top_k
+from heedful.kernels.vector import MULTIPLE
+
+__all__ = [
+    "MULTIPLE",
+    "Int8Matrix",
+    "Reach",
+    "attend",
+    "linear",
+    "linear_int8",
+    "log_sum_exp",
+    "norm",
+    "rescore",
+    "serves",
+    "top_k",
+    "use_threads",
+]

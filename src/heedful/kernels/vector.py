@@ -1,0 +1,232 @@
+"""A vector of floats, as wide as the processor's registers, for use inside kernels.
+
+Vectors take `+ - * /` with each other and with numbers. Everything is portable LLVM IR, from which
+LLVM picks the instructions of SSE, AVX2, AVX-512 or NEON.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import llvmlite.binding
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from heedful.kernels.launch import helper
+
+
+def _features() -> list[str]:
+    chosen = numba.config.CPU_FEATURES  # set by NUMBA_CPU_FEATURES or NUMBA_CPU_NAME=generic
+    host = llvmlite.binding.get_host_cpu_features().flatten()
+    return (host if chosen is None else chosen).split(",")
+
+
+FEATURES = _features()
+LANES = 16 if "+avx512bw" in FEATURES else 8 if "+avx2" in FEATURES else 4
+MULTIPLE = 16  # widths that divide by this fill whole vectors on every processor
+REGISTERS = 32 if LANES == 16 or "+neon" in FEATURES else 16
+
+I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+FLOAT_VECTOR, INT_VECTOR = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(I32, LANES)
+
+
+class VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("Vector")
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, FLOAT_VECTOR)
+
+
+VECTOR = VectorType()
+
+
+def pick(builder: Any, vector: Any, lanes: Any, second: Any = None) -> Any:
+    """IR for the chosen lanes of one vector, or of two laid end to end."""
+    lanes = list(lanes)
+    return builder.shuffle_vector(vector, second or vector, ir.VectorType(I32, len(lanes))(lanes))
+
+
+def repeat(builder: Any, value: Any) -> Any:
+    """IR for `value` in every lane."""
+    first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, I32(0))
+    return pick(builder, first, [0] * LANES)
+
+
+def at(builder: Any, pointer: Any, index: Any, kind: Any) -> Any:
+    """IR for the address of `pointer[index]`, read as a `kind`."""
+    return builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer())
+
+
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """IR for a call of one of LLVM's built-in functions."""
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _lanewise(result: Any, emit: Callable[..., Any], *kinds: Any) -> Any:
+    """An intrinsic whose numeric arguments are first repeated into vectors."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        vectors = [
+            value
+            if kind == VECTOR
+            else repeat(builder, context.cast(builder, value, kind, types.float32))
+            for value, kind in zip(arguments, kinds, strict=True)
+        ]
+        return emit(builder, *vectors)
+
+    return result(*kinds), generate
+
+
+def _unary(emit: Callable[..., Any], result: Any = VECTOR) -> Any:
+    return intrinsic(lambda _, x: _lanewise(result, emit, x))
+
+
+def _binary(emit: Callable[..., Any], result: Any = VECTOR) -> Any:
+    return intrinsic(lambda _, x, y: _lanewise(result, emit, x, y))
+
+
+def _builtin(name: str) -> Callable[..., Any]:
+    return lambda builder, *x: call(builder, f"llvm.{name}.v{LANES}f32", FLOAT_VECTOR, *x)
+
+
+def _add(builder: Any, x: Any, y: Any) -> Any:
+    return builder.fadd(x, y, flags=["contract"])  # may fuse with a product
+
+
+def _larger(builder: Any, x: Any, y: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", x, y), x, y)
+
+
+def _fold(combine: Callable[..., Any]) -> Any:
+    def emit(builder: Any, x: Any) -> Any:
+        while (half := x.type.count // 2) > 0:
+            halves = pick(builder, x, range(half)), pick(builder, x, range(half, 2 * half))
+            x = combine(builder, *halves)
+        return builder.extract_element(x, I32(0))
+
+    return _unary(emit, types.float32)
+
+
+def _define(symbol: Any, emit: Callable[..., Any]) -> None:
+    operation = _binary(emit)
+    overload(symbol)(lambda x, y: (lambda x, y: operation(x, y)) if VECTOR in (x, y) else None)
+
+
+_define(operator.add, _add)
+_define(operator.iadd, _add)
+_define(operator.sub, lambda builder, x, y: builder.fsub(x, y, flags=["contract"]))
+_define(operator.mul, lambda builder, x, y: builder.fmul(x, y, flags=["contract"]))
+_define(operator.truediv, lambda builder, x, y: builder.fdiv(x, y))
+
+splat = _unary(lambda _, x: x)
+absolute = _unary(_builtin("fabs"))
+rounded = _unary(_builtin("rint"))
+maximum = _binary(_larger)  # a NaN in the second argument comes through
+total = _fold(_add)
+largest = _fold(_larger)
+
+
+def _any_above(builder: Any, x: Any, y: Any) -> Any:
+    lanes = builder.bitcast(builder.fcmp_ordered(">", x, y), ir.IntType(LANES))
+    return builder.icmp_unsigned("!=", lanes, lanes.type(0))
+
+
+any_above = _binary(_any_above, types.boolean)
+
+
+@intrinsic
+def where_negative(_: Any, test: Any, then: Any, otherwise: Any) -> Any:
+    def emit(builder: Any, test: Any, then: Any, otherwise: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", test, FLOAT_VECTOR(None)), then, otherwise)
+
+    return _lanewise(VECTOR, emit, test, then, otherwise)
+
+
+@intrinsic
+def lane_numbers(_: Any) -> Any:
+    return VECTOR(), lambda *_: FLOAT_VECTOR([float(lane) for lane in range(LANES)])
+
+
+@intrinsic
+def load(_: Any, floats: Any, index: Any) -> Any:
+    """floats[index : index + LANES]"""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.load(at(builder, *arguments, FLOAT_VECTOR), align=1)
+
+    return VECTOR(floats, types.int64), emit
+
+
+@intrinsic
+def store(_: Any, target: Any, index: Any, vector: Any) -> Any:
+    """target[index : index + LANES] = vector, for a target of float32 or int16"""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        pointer, index, value = arguments
+        if target.dtype == types.int16:
+            value = builder.trunc(builder.fptosi(value, INT_VECTOR), ir.VectorType(I16, LANES))
+        builder.store(value, at(builder, pointer, index, value.type), align=1)
+
+    return types.void(target, types.int64, VECTOR), emit
+
+
+@intrinsic
+def shifted(_: Any, pointer: Any, count: Any) -> Any:
+    """The pointer `count` elements further on."""
+    return pointer(pointer, types.int64), lambda _, builder, __, a: builder.gep(a[0], [a[1]])
+
+
+@intrinsic
+def start_of(_: Any, array: Any) -> Any:
+    """A pointer into an array. It does not keep the array alive: end with `keep(array)`."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return context.make_array(array)(context, builder, arguments[0]).data
+
+    return types.CPointer(array.dtype)(array), emit
+
+
+@intrinsic
+def keep(_: Any, array: Any) -> Any:
+    return types.void(array), lambda *_: None
+
+
+def _power_of_two(builder: Any, exponent: Any) -> Any:
+    biased = builder.add(builder.fptosi(exponent, INT_VECTOR), INT_VECTOR(127))
+    return builder.bitcast(builder.shl(biased, INT_VECTOR(23)), FLOAT_VECTOR)
+
+
+power_of_two = _unary(_power_of_two)
+
+
+@helper
+def exp(x: Any) -> Any:
+    """e^x for x <= 0, as 2^n e^r with r small enough for seven terms of the series.
+
+    It is exactly 0 below -60, so that later products stay clear of slow subnormal numbers.
+    """
+    n = rounded(maximum(x, -60.0) * (1 / math.log(2)))
+    r = maximum(-60.0, x) - n * math.log(2)
+    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
+    return where_negative(x + 60.0, 0.0, series * power_of_two(n))
+
+
+@helper
+def dot(x: Any, y: Any, count: int) -> Any:
+    sums = splat(0.0)
+    whole = count - count % LANES
+    for k in range(0, whole, LANES):
+        sums += load(x, k) * load(y, k)
+    result = total(sums)
+    for k in range(whole, count):
+        result += x[k] * y[k]
+    return result
