@@ -1,0 +1,1 @@
+"""Finding checkpoints and loading them. No code from a checkpoint ever runs."""

@@ -1,0 +1,30 @@
+"""The checkpoint families. Each is data: a translation of its config and a table of weight names."""
+
+from typing import Any
+
+from heedful.checkpoints.families import bart, bert, distilbert, gpt2, marian, roberta, t5
+from heedful.checkpoints.families.family import Family
+from heedful.errors import HeedfulError
+
+FAMILIES = {
+    "bart": bart.FAMILY,
+    "bert": bert.FAMILY,
+    "distilbert": distilbert.FAMILY,
+    "gpt2": gpt2.FAMILY,
+    "marian": marian.FAMILY,
+    "roberta": roberta.FAMILY,
+    "t5": t5.FAMILY,
+    "xlm-roberta": roberta.MULTILINGUAL,
+}
+
+
+def family_of(settings: dict[str, Any]) -> Family:
+    kind = settings.get("model_type")
+    if kind is None:  # the oldest configs name only a class
+        named = str(settings.get("architectures")).lower()
+        kind = next((key for key in FAMILIES if f"'{key.replace('-', '')}" in named), None)
+    if kind not in FAMILIES:
+        raise HeedfulError(
+            f"The model_type {kind!r} is not implemented. Heedful loads {', '.join(FAMILIES)}."
+        )
+    return FAMILIES[kind]

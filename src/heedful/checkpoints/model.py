@@ -1,0 +1,132 @@
+"""A loaded checkpoint: the module, its tokenizers and its settings."""
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from heedful import kernels
+from heedful.checkpoints.families import family_of
+from heedful.checkpoints.families.family import Family
+from heedful.checkpoints.files import find, read_json, reading
+from heedful.checkpoints.pooling import Pooling, load_pooling, model_folder
+from heedful.checkpoints.tokenizers import load_tokenizers
+from heedful.checkpoints.weights import Weights, assemble, read_weights, standardise
+from heedful.errors import HeedfulError, require_choice, require_count
+from heedful.model import PRESETS, Config, Transformer, quantize
+from heedful.text.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    name: str
+    precision: str
+    module: Transformer = field(repr=False)
+    tokenizer: Tokenizer = field(repr=False)
+    target_tokenizer: Tokenizer = field(repr=False)  # for the decoder; mostly the same object
+    settings: dict[str, Any] = field(repr=False)  # config.json
+    generation: dict[str, Any] = field(repr=False)  # the checkpoint's decoding settings
+    languages: tuple[str | None, str | None] = field(repr=False)  # that a translator names
+    pooling: Pooling = field(repr=False)
+
+    @property
+    def config(self) -> Config:
+        return self.module.config
+
+    @property
+    def device(self) -> torch.device:
+        return self.module.embedding.weight.device
+
+
+def load(
+    name: str | os.PathLike[str],
+    *,
+    precision: str = "float32",
+    device: str = "auto",
+    threads: int | None = None,
+    revision: str | None = None,
+) -> Model:
+    """Open a checkpoint by its Hugging Face name or its folder.
+
+    `precision` is "float32" or, on the CPU, "int8". `device` "auto" takes a CUDA GPU if there is
+    one. `threads` applies to the whole process, as `torch.set_num_threads` does.
+    """
+    if not isinstance(name, str | os.PathLike) or not (name := os.fspath(name)):
+        raise HeedfulError(f"A model is named by a Hugging Face name or a folder, not by {name!r}.")
+    require_choice("precision", precision, ("float32", "int8"))
+    if threads is not None:
+        require_count("threads", threads)
+    if name in PRESETS and not name.startswith("gpt2") and not Path(name).exists():
+        raise HeedfulError(f"{name} is a preset: a shape without weights. Name a checkpoint.")
+    place = _device(device, precision)
+    kernels.use_threads(threads)
+    top = find(name, revision)
+    folder = model_folder(top)
+    settings, family, config = read_config(folder)
+    weights = standardise(read_weights(folder), family, config)
+    config = _match_head(config, settings, weights, family)
+    module = assemble(config, weights, family, name)
+    del weights
+    source, target = load_tokenizers(folder, settings.get("tokenizer_class") or family.tokenizer)
+    spoken = read_json(folder / "tokenizer_config.json")
+    return Model(
+        name,
+        precision,
+        quantize(module) if precision == "int8" else module.to(place),
+        source,
+        target,
+        settings,
+        _generation(folder, settings),
+        (spoken.get("source_lang"), spoken.get("target_lang")),
+        load_pooling(top),
+    )
+
+
+def read_config(folder: Path) -> tuple[dict[str, Any], Family, Config]:
+    path = folder / "config.json"
+    if not path.exists():
+        raise HeedfulError(f"{folder} is not a checkpoint: it has no config.json.")
+    settings = read_json(path)
+    with reading(path):
+        family = family_of(settings)
+        return settings, family, family.translate(settings)
+
+
+def _match_head(
+    config: Config, settings: dict[str, Any], weights: Weights, family: Family
+) -> Config:
+    """Configs often name the class that pre-trained an encoder, whether or not its head was kept."""
+    if config.task in ("fill", None) and "fill" in family.heads:
+        names = [f"{name}.weight" for name in family.heads["fill"].values()]
+        config = family.translate(settings, "fill" if weights.keys() & names else None)
+    if config.predicts_tokens:
+        (output,) = family.sources("head.output.weight", config)
+        (embedding,) = family.sources("decoder_embedding.weight", config)
+        if output in weights and config.tied:
+            shared = torch.equal(weights.setdefault(embedding, weights[output]), weights[output])
+            if not shared:
+                return replace(config, tied=False)
+            del weights[output]
+    return config
+
+
+def _generation(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
+    """Older checkpoints keep their decoding settings in config.json."""
+    own = read_json(folder / "generation_config.json")
+    tokens = ("bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id")
+    merged = {key: settings.get(key) for key in tokens}
+    return merged | {key: value for key, value in (own or settings).items() if value is not None}
+
+
+def _device(name: str, precision: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if precision != "int8" and torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.zeros(1, device=name).device
+    except Exception:  # each backend fails in its own way
+        raise HeedfulError(f"PyTorch has no device {name!r} here. Try auto or cpu.") from None
+    if precision == "int8" and device.type != "cpu":
+        raise HeedfulError(f"int8 runs on the CPU, not on {name}. Use float32 there.")
+    return device

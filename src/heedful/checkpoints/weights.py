@@ -1,0 +1,94 @@
+"""Reading a checkpoint's tensors, and giving each its place in the model."""
+
+import pickle
+import re
+import zipfile
+from fnmatch import fnmatch
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from heedful.checkpoints.families.family import Family
+from heedful.checkpoints.files import WEIGHTS, inside, read_json, reading
+from heedful.errors import HeedfulError, listing
+from heedful.model import Config, Transformer
+
+Weights = dict[str, Tensor]
+
+
+def read_weights(folder: Path) -> Weights:
+    """All the tensors, memory-mapped where the format allows it."""
+    path = next((folder / name for name, _ in WEIGHTS if (folder / name).exists()), None)
+    if path is None:
+        raise HeedfulError(f"{folder} has no weights: no model.safetensors or pytorch_model.bin.")
+    if path.suffix != ".json":
+        return _read_file(path)
+    with reading(path):
+        shards = sorted(set(read_json(path)["weight_map"].values()))
+        return {k: v for shard in shards for k, v in _read_file(inside(folder, shard)).items()}
+
+
+def _read_file(path: Path) -> Weights:
+    with reading(path):
+        if path.suffix == ".safetensors":
+            return safetensors.torch.load_file(path)
+        try:
+            weights = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+        except pickle.UnpicklingError:
+            weights = None
+        if not isinstance(weights, dict) or not all(map(torch.is_tensor, weights.values())):
+            raise HeedfulError(f"{path} holds something other than tensors, so it is not opened.")
+        return weights
+
+
+def standardise(weights: Weights, family: Family, config: Config) -> Weights:
+    """One name for each weight: no prefix, no old spelling, no copies."""
+    named = {}
+    for name, tensor in weights.items():
+        name = name.removeprefix(family.prefix)
+        named[re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", name))] = tensor
+    for copy, original in family.copies.items() if not config.decoder_vocabulary else ():
+        if copy in named and torch.equal(named.setdefault(original, named[copy]), named[copy]):
+            del named[copy]
+    return named
+
+
+def assemble(config: Config, weights: Weights, family: Family, name: str) -> Transformer:
+    """A model in which every parameter comes from `weights`, and every weight is accounted for."""
+    if config.encoder_layers + config.decoder_layers > len(weights):
+        raise HeedfulError(f"The config.json of {name} claims more layers than it has weights.")
+    with torch.device("meta"):
+        module = Transformer(config)
+    shapes = {ours: parameter.shape for ours, parameter in module.named_parameters()}
+    sources = {ours: family.sources(ours, config) for ours in shapes}
+    needed = {source for names in sources.values() for source in names}
+    missing = {source for source in needed - set(weights) if source not in family.zero_if_absent}
+    extra = {
+        source
+        for source in set(weights) - needed
+        if not any(fnmatch(source, pattern) for pattern in family.spare)
+    }
+    if missing or extra:
+        problems = [("lacks the weights", missing), ("has weights with no place in the model:", extra)]
+        found = " and ".join(f"{text} {listing(names)}" for text, names in problems if names)
+        raise HeedfulError(f"{name} {found}. Check that config.json belongs to these weights.")
+    loaded = {}
+    for ours, shape in shapes.items():
+        parts = [weights[s] if s in weights else torch.zeros(shape) for s in sources[ours]]
+        if family.transposed and ".blocks." in ours:
+            parts = [part.t() for part in parts]
+        if ours == "head.output.bias":
+            parts = [parts[0].flatten()]
+        for source, part in zip(sources[ours], parts, strict=True):
+            if part.shape != (shape[0] // len(parts), *shape[1:]) or not part.is_floating_point():
+                raise HeedfulError(
+                    f"In {name}, {source} is {part.dtype} {tuple(part.shape)}, but config.json "
+                    f"calls for floats {(shape[0] // len(parts), *shape[1:])}."
+                )
+        whole = parts[0] if len(parts) == 1 else torch.cat(parts)
+        loaded[id(module.get_parameter(ours))] = torch.nn.Parameter(whole.float().contiguous())
+    places = list(module.named_parameters(remove_duplicate=False))  # so that tied ones stay tied
+    module.load_state_dict({ours: loaded[id(empty)] for ours, empty in places}, assign=True)
+    return module.eval()

@@ -1,0 +1,79 @@
+"""The plain layers. Under `torch.inference_mode` on a CPU, a kernel does their arithmetic."""
+
+import functools
+import platform
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from heedful import kernels
+from heedful.model.config import Activation, Config
+
+ACTIVATIONS: dict[Activation | None, Callable[[Tensor], Tensor]] = {
+    None: lambda x: x,
+    "relu": functional.relu,
+    "gelu": functional.gelu,
+    "gelu_tanh": functools.partial(functional.gelu, approximate="tanh"),
+    "silu": functional.silu,
+    "tanh": torch.tanh,
+}
+
+# On Arm, PyTorch's libraries can use matrix units that the kernels cannot.
+_KERNEL_ROWS = 16 if platform.machine().lower() in ("arm64", "aarch64") else float("inf")
+
+
+class Linear(nn.Linear):
+    """activation(x Wᵀ + b)"""
+
+    def __init__(
+        self, inputs: int, outputs: int, bias: bool = True, activation: Activation | None = None
+    ) -> None:
+        super().__init__(inputs, outputs, bias)
+        self.activation = activation
+
+    def reset_parameters(self) -> None:
+        if not self.weight.is_meta:
+            nn.init.xavier_uniform_(self.weight)
+            if self.bias is not None:
+                nn.init.zeros_(self.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if _suits_kernel(x) and x.shape[0] <= _KERNEL_ROWS:
+            return kernels.linear(x, self.weight.contiguous(), self.bias, self.activation)
+        return ACTIVATIONS[self.activation](functional.linear(x, self.weight, self.bias))
+
+
+class Norm(nn.Module):
+    """Layer normalisation, or its root-mean-square form, which neither centres nor shifts."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.epsilon, self.centre = config.norm_epsilon, config.norm == "layer"
+        self.weight = nn.Parameter(torch.ones(config.width))
+        self.bias = nn.Parameter(torch.zeros(config.width)) if self.centre else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        if _suits_kernel(x):
+            return kernels.norm(x, self.weight, self.bias, self.epsilon, self.centre)
+        if self.centre:
+            return functional.layer_norm(x, x.shape[-1:], self.weight, self.bias, self.epsilon)
+        return functional.rms_norm(x, x.shape[-1:], self.weight, self.epsilon)
+
+
+class Embedding(nn.Embedding):
+    """A table of vectors that start with a length of about 1."""
+
+    def reset_parameters(self) -> None:
+        if not self.weight.is_meta:  # a checkpoint is about to supply them
+            nn.init.normal_(self.weight, std=self.embedding_dim**-0.5)
+
+
+def _suits_kernel(x: Tensor) -> bool:
+    return (
+        kernels.serves(x)
+        and x.dim() == 2
+        and x.shape[1] % kernels.MULTIPLE == 0
+        and x.stride(1) == 1
+    )

@@ -1,0 +1,58 @@
+"""Ways to tell attention where each token stands. Learned positions are a plain embedding."""
+
+import functools
+import math
+
+import torch
+from torch import Tensor, nn
+
+from heedful.model.config import Config
+from heedful.model.layers import Embedding
+
+
+def angles(positions: Tensor, width: int) -> Tensor:
+    """position / 10000^(2i / width), for each pair of features i: [tokens, width / 2]"""
+    exponents = torch.arange(0, width, 2, device=positions.device) / width
+    return positions[:, None] / 10_000**exponents
+
+
+def sinusoids(positions: Tensor, width: int) -> Tensor:
+    """The paper's position vectors, with the sines first and then the cosines: [tokens, width]"""
+    turns = angles(positions, width)
+    return torch.cat([turns.sin(), turns.cos()], dim=-1)[:, :width]
+
+
+def rotate(x: Tensor, turns: Tensor) -> Tensor:
+    """Rotary positions (Su et al. 2021): turn each pair of features of x [tokens, heads, size].
+
+    The dot product of two turned vectors depends only on how far apart they stand.
+    """
+    first, second = x.chunk(2, dim=-1)
+    cos, sin = turns.cos()[:, None].to(x.dtype), turns.sin()[:, None].to(x.dtype)
+    return torch.cat([first * cos - second * sin, first * sin + second * cos], dim=-1)
+
+
+class RelativeBias(nn.Module):
+    """Relative positions (Raffel et al. 2020): each head learns a score for each distance."""
+
+    def __init__(self, config: Config, causal: bool) -> None:
+        super().__init__()
+        self.table = Embedding(config.relative_buckets, config.heads)
+        self.limit, self.causal = config.relative_distance, causal
+
+    def forward(self) -> Tensor:
+        """[heads, 2 limit + 1], for keys from `limit` before the query to `limit` after it."""
+        table = self.table.weight
+        return table.T.index_select(1, _buckets(len(table), self.limit, self.causal, table.device))
+
+
+@functools.cache
+@torch.inference_mode(False)  # the result is kept, and training may use it later
+def _buckets(count: int, limit: int, causal: bool, device: torch.device) -> Tensor:
+    """Short distances have a bucket each; longer ones share buckets that widen logarithmically."""
+    offset = torch.arange(-limit, limit + 1)
+    count = count if causal else count // 2  # half for each direction
+    distance, exact = offset.abs(), count // 2
+    widening = torch.log(distance.clamp(min=1) / exact) / math.log(limit / exact) * (count - exact)
+    bucket = torch.where(distance < exact, distance, exact + widening.long()).clamp(max=count - 1)
+    return (bucket if causal else bucket + count * (offset > 0)).to(device)

@@ -1,0 +1,56 @@
+"""Positions and a pile of blocks: an encoder, or with `causal` a decoder."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from heedful.errors import HeedfulError
+from heedful.model.attention import Scope
+from heedful.model.block import Block
+from heedful.model.config import Config
+from heedful.model.layers import Embedding, Norm
+from heedful.model.positions import RelativeBias, angles, sinusoids
+
+
+class Stack(nn.Module):
+    def __init__(self, config: Config, layers: int, causal: bool, cross: bool = False) -> None:
+        super().__init__()
+        self.config, self.causal = config, causal
+        if config.positions == "learned":
+            self.positions = Embedding(config.position_offset + config.context, config.width)
+        elif config.positions == "relative":
+            self.relative = RelativeBias(config, causal)
+        self.segments = Embedding(config.segments, config.width) if config.segments else None
+        self.embedding_norm = Norm(config) if config.embedding_norm else nn.Identity()
+        self.blocks = nn.ModuleList(Block(config, cross, depth) for depth in range(layers))
+        self.final_norm = Norm(config) if config.pre_norm else nn.Identity()
+
+    def forward(
+        self, x: Tensor, own: Scope, source: Scope | None = None, segments: Tensor | None = None
+    ) -> Tensor:
+        """From token embeddings to hidden states, both [tokens, width]."""
+        if self.config.scale_embeddings:
+            x = x * self.config.width**0.5
+        if self.segments is not None:
+            paired = segments is not None and self.config.segments > 1
+            x = x + (self.segments(segments) if paired else self.segments.weight[0])
+        x, own = self._place(x, replace(own, causal=self.causal))
+        x = nn.functional.dropout(self.embedding_norm(x), self.config.dropout, self.training)
+        for block in self.blocks:
+            x = block(x, own, source)
+        return self.final_norm(x)
+
+    def _place(self, x: Tensor, own: Scope) -> tuple[Tensor, Scope]:
+        """Add positions to the embeddings, or hand them to attention."""
+        config = self.config
+        if config.positions == "relative":
+            return x, replace(own, bias=self.relative())
+        positions = torch.from_numpy(own.layout.positions()).to(x.device)
+        if config.positions == "rotary":
+            return x, replace(own, angles=angles(positions, config.head_size))
+        if config.positions == "sinusoidal":
+            return x + sinusoids(positions, config.width).to(x.dtype), own
+        if (longest := own.layout.key_counts.max()) > config.context:
+            raise HeedfulError(f"{longest} tokens do not fit the context of {config.context}.")
+        return x + self.positions(positions + config.position_offset), own

@@ -1,0 +1,72 @@
+"""An encoder, a decoder or both, between the embeddings and a head."""
+
+import numpy as np
+from torch import Tensor, nn
+
+from heedful.model.attention import Scope
+from heedful.model.cache import Cache
+from heedful.model.config import Config
+from heedful.model.heads import Head
+from heedful.model.layers import Embedding
+from heedful.model.packing import Layout, Packed
+from heedful.model.stack import Stack
+
+
+class Transformer(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.config = config
+        self.embedding = self.decoder_embedding = Embedding(config.vocabulary, config.width)
+        if config.decoder_vocabulary:
+            self.decoder_embedding = Embedding(config.decoder_vocabulary, config.width)
+        if config.encoder_layers:
+            self.encoder = Stack(config, config.encoder_layers, causal=False)
+        if config.decoder_layers:
+            cross = config.encoder_layers > 0
+            self.decoder = Stack(config.for_decoder(), config.decoder_layers, True, cross)
+        self.head = Head(config) if config.task else nn.Identity()
+        if config.predicts_tokens and config.tied:
+            self.get_submodule("head.output").weight = self.decoder_embedding.weight
+
+    def forward(self, tokens: Packed, source: Packed | None = None) -> Tensor:
+        """The head's scores for each token: [tokens, outputs].
+
+        In an encoder-decoder, `tokens` go to the decoder and `source` to the encoder.
+        """
+        return self.head(self.hidden(tokens, source))
+
+    def hidden(self, tokens: Packed, source: Packed | None = None) -> Tensor:
+        """The last hidden states, before the head: [tokens, width]."""
+        return self.decode(tokens, source) if self.config.decoder_layers else self.encode(tokens)
+
+    def encode(self, tokens: Packed) -> Tensor:
+        own = Scope(Layout.between(tokens.lengths, tokens.lengths))
+        return self.encoder(self.embedding(tokens.ids), own, segments=tokens.segments)
+
+    def decode(
+        self, tokens: Packed, source: Packed | None = None, cache: Cache | None = None
+    ) -> Tensor:
+        """The decoder's hidden states.
+
+        With a cache, the first sequences continue its rows. Any further sequences begin new rows,
+        and `source` holds the sources of those alone.
+        """
+        counts, device = tokens.lengths, tokens.ids.device
+        beginning = len(counts) - (len(cache.own.lengths) if cache else 0)
+        sources = 0 if source is None else len(source.lengths)
+        if beginning < 0 or sources != (beginning if self.config.encoder_layers else 0):
+            raise ValueError(f"{beginning} new sequences cannot go with {sources} sources")
+        memory, cross = None if source is None else self.encode(source), None
+        if cache is None:
+            own = Scope(Layout.between(counts, counts))
+            if source is not None:
+                cross = Scope(Layout.between(counts, source.lengths), memory=memory)
+        else:
+            own = Scope(cache.own.reserve(counts, counts, device), store=cache.own)
+            if self.config.encoder_layers:
+                arriving = np.zeros_like(counts)
+                if source is not None:
+                    arriving[-sources:] = source.lengths
+                layout = cache.memory.reserve(arriving, counts, device)
+                cross = Scope(layout, memory=memory, store=cache.memory)
+        return self.decoder(self.decoder_embedding(tokens.ids), own, cross)
