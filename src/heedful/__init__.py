@@ -1,0 +1,40 @@
+"""One readable Transformer for running language models on the machine you have.
+
+Names are imported on first use, so that the command line starts without PyTorch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from heedful.errors import HeedfulError as HeedfulError
+
+if TYPE_CHECKING:
+    from heedful.checkpoints.model import Model as Model
+    from heedful.checkpoints.model import load as load
+    from heedful.tasks.answer import answer as answer
+    from heedful.tasks.classify import classify as classify
+    from heedful.tasks.embed import embed as embed
+    from heedful.tasks.fill import fill as fill
+    from heedful.tasks.generate import generate as generate
+    from heedful.tasks.generate import stream as stream
+    from heedful.tasks.info import info as info
+    from heedful.tasks.score import score as score
+    from heedful.tasks.summarize import summarize as summarize
+    from heedful.tasks.tag import tag as tag
+    from heedful.tasks.translate import translate as translate
+
+_JOBS = "answer classify embed fill generate info score summarize tag translate"
+_HOMES = {name: f"tasks.{name}" for name in _JOBS.split()}
+_HOMES |= {"stream": "tasks.generate", "load": "checkpoints.model", "Model": "checkpoints.model"}
+
+__all__ = ["HeedfulError", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'heedful' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"heedful.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -80,7 +80,9 @@ def find(name: str, revision: str | None = None, weights: bool = True) -> Path:
     except errors.RevisionNotFoundError:
         problem = f"It has no revision {revision}."
     except errors.RepositoryNotFoundError:
-        problem = "It is neither a folder nor a model on the Hub. If it is private, run `hf auth login`."
+        problem = (
+            "It is neither a folder nor a model on the Hub. If it is private, run `hf auth login`."
+        )
     except errors.HfHubHTTPError as error:
         problem = f"It is not a folder, and the Hub answered {error.response.status_code}."
     except Exception as error:  # the HTTP library's own, for a network that fails

@@ -97,7 +97,7 @@ def read_config(folder: Path) -> tuple[dict[str, Any], Family, Config]:
 def _match_head(
     config: Config, settings: dict[str, Any], weights: Weights, family: Family
 ) -> Config:
-    """Configs often name the class that pre-trained an encoder, whether or not its head was kept."""
+    """Configs often name the class that pre-trained an encoder, even if its head was dropped."""
     if config.task in ("fill", None) and "fill" in family.heads:
         names = [f"{name}.weight" for name in family.heads["fill"].values()]
         config = family.translate(settings, "fill" if weights.keys() & names else None)

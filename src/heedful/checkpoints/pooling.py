@@ -68,9 +68,13 @@ def load_pooling(folder: Path) -> Pooling:
             settings = read_json(path / "config.json")
             if kind == "Pooling":
                 if not settings:
-                    raise HeedfulError(f"{path / 'config.json'} is missing, so the pooling is unknown.")
+                    raise HeedfulError(
+                        f"{path / 'config.json'} is missing, so the pooling is unknown."
+                    )
                 if prompt and not settings.get("include_prompt", True):
-                    raise HeedfulError(f"{folder} sets include_prompt false, which is not implemented.")
+                    raise HeedfulError(
+                        f"{folder} sets include_prompt false, which is not implemented."
+                    )
                 flagged = [m for m in MODES if settings.get(f"pooling_mode_{_FLAGS.get(m, m)}")]
                 chosen = settings.get("pooling_mode") or flagged or "mean"
                 modes = [chosen] if isinstance(chosen, str) else chosen
@@ -81,11 +85,15 @@ def load_pooling(folder: Path) -> Pooling:
             elif kind == "Normalize":
                 then.append(Normalize())
             else:
-                raise HeedfulError(f"{folder} uses the module {module['type']}, which is not implemented.")
+                raise HeedfulError(
+                    f"{folder} uses the module {module['type']}, which is not implemented."
+                )
     text = read_json(model_folder(folder) / "sentence_bert_config.json")
     limit = read_json(model_folder(folder) / "tokenizer_config.json").get("model_max_length")
     window = text.get("max_seq_length") or limit
-    return Pooling(tuple(modes), then, window and int(window), bool(text.get("do_lower_case")), prompt)
+    return Pooling(
+        tuple(modes), then, window and int(window), bool(text.get("do_lower_case")), prompt
+    )
 
 
 def _dense(folder: Path, settings: dict[str, Any]) -> Linear:

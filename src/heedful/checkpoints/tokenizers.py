@@ -38,7 +38,9 @@ def load_tokenizers(folder: Path, default_class: str) -> tuple[Tokenizer, Tokeni
             if key.endswith("_token") and isinstance(value, str | dict)
         }
         if kind == "Marian":
-            return _marian(folder, "source", settings, roles), _marian(folder, "target", settings, roles)
+            return _marian(folder, "source", settings, roles), _marian(
+                folder, "target", settings, roles
+            )
         if (folder / "tokenizer.json").exists():
             with reading(folder / "tokenizer.json"):
                 backend = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
@@ -73,7 +75,9 @@ def _from_vocabulary(
         files = _file(folder, "vocab.json"), _file(folder, "merges.txt")
         return tokenizers.Tokenizer(models.BPE.from_file(*files))
     if kind not in ("T5", "XLMRoberta"):
-        raise HeedfulError(f"{folder} has no tokenizer.json, and {kind}Tokenizer is not implemented.")
+        raise HeedfulError(
+            f"{folder} has no tokenizer.json, and {kind}Tokenizer is not implemented."
+        )
     from sentencepiece import sentencepiece_model_pb2
 
     path = _file(folder, "spiece.model" if kind == "T5" else "sentencepiece.bpe.model")
@@ -93,7 +97,9 @@ def _from_vocabulary(
     return backend
 
 
-def _add_tokens(backend: Any, folder: Path, settings: dict[str, Any], roles: dict[str, str]) -> None:
+def _add_tokens(
+    backend: Any, folder: Path, settings: dict[str, Any], roles: dict[str, str]
+) -> None:
     """Register the control tokens, and any words that were added after pre-training."""
     listed = settings.get("additional_special_tokens") or settings.get("extra_special_tokens") or []
     listed = listed.values() if isinstance(listed, dict) else listed
@@ -105,7 +111,9 @@ def _add_tokens(backend: Any, folder: Path, settings: dict[str, Any], roles: dic
         token = AddedToken(**{"special": added[index]["content"] in controls, **added[index]})
         (backend.add_special_tokens if token.special else backend.add_tokens)([token])
         if backend.token_to_id(token.content) != index:
-            raise HeedfulError(f"In {folder}, the added token {token.content} cannot have id {index}.")
+            raise HeedfulError(
+                f"In {folder}, the added token {token.content} cannot have id {index}."
+            )
     special = {token.content for token in known.values() if token.special}
     present = [c for c in controls if c not in special and backend.token_to_id(c) is not None]
     backend.add_special_tokens(present)

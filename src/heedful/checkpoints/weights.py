@@ -71,7 +71,10 @@ def assemble(config: Config, weights: Weights, family: Family, name: str) -> Tra
         if not any(fnmatch(source, pattern) for pattern in family.spare)
     }
     if missing or extra:
-        problems = [("lacks the weights", missing), ("has weights with no place in the model:", extra)]
+        problems = [
+            ("lacks the weights", missing),
+            ("has weights with no place in the model:", extra),
+        ]
         found = " and ".join(f"{text} {listing(names)}" for text, names in problems if names)
         raise HeedfulError(f"{name} {found}. Check that config.json belongs to these weights.")
     loaded = {}

@@ -37,7 +37,9 @@ def read_lines(path: str | Path | None, encoding: str = "utf-8") -> Iterator[str
     except UnicodeError:
         raise HeedfulError(f"{name} is not {encoding} text. {advice}") from None
     except (OSError, EOFError, zlib.error) as error:
-        raise HeedfulError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from None
+        raise HeedfulError(
+            f"Cannot read {name}: {getattr(error, 'strerror', None) or error}."
+        ) from None
 
 
 def read_parallel(

@@ -6,8 +6,9 @@ memory, so each checks its arguments' types and shapes first.
 
 from heedful.kernels.attention import Reach, attend
 from heedful.kernels.launch import serves, use_threads
-from heedful.kernels.linear import Int8Matrix, linear, linear_int8
+from heedful.kernels.linear import linear, linear_int8
 from heedful.kernels.norm import norm
+from heedful.kernels.rounding import Int8Matrix
 from heedful.kernels.select import log_sum_exp, rescore, top_k
 from heedful.kernels.vector import MULTIPLE
 

@@ -3,14 +3,14 @@
 import math
 from typing import Any
 
-from heedful.kernels.launch import helper
+from heedful.kernels.launch import inlined
 from heedful.kernels.vector import absolute, exp, maximum, where_negative
 
 NAMES = (None, "relu", "gelu", "gelu_tanh", "silu", "tanh")
 _RELU, _GELU, _GELU_TANH, _SILU, _TANH = range(1, len(NAMES))
 
 
-@helper
+@inlined
 def activate(x: Any, kind: int) -> Any:
     """Apply the activation `NAMES[kind]`."""
     if kind == _RELU:
@@ -26,13 +26,13 @@ def activate(x: Any, kind: int) -> Any:
     return x
 
 
-@helper
+@inlined
 def _sigmoid(x: Any) -> Any:
     small = exp(0 - absolute(x))
     return where_negative(x, small, 1.0) / (1 + small)
 
 
-@helper
+@inlined
 def _normal_distribution(x: Any) -> Any:
     """Within 1e-7, by formula 7.1.26 of Abramowitz and Stegun."""
     t = 1 / (1 + 0.3275911 / math.sqrt(2) * absolute(x))

@@ -16,9 +16,10 @@ from heedful.kernels.launch import (
     INTS,
     REAL,
     address,
-    tasks,
     helper,
+    inlined,
     kernel,
+    tasks,
     threads_for,
 )
 from heedful.kernels.vector import (
@@ -26,6 +27,7 @@ from heedful.kernels.vector import (
     MULTIPLE,
     dot,
     exp,
+    fetch,
     keep,
     lane_numbers,
     largest,
@@ -90,23 +92,41 @@ def attend(
     out = queries.new_empty(queries.shape)
     threads = threads_for(4 * reach._pairs * heads * size)
     sequences = reach._fields[1]
-    groups = min(heads, -(-threads // sequences)) if reach._queries == sequences else heads
+    run = -(-sequences // (8 * threads))  # neighbours are often beams, which share their keys
+    groups = min(
+        heads,
+        -(-threads // sequences) if reach._queries == sequences else -(-8 * threads // sequences),
+    )
     _attend(
         *(address(queries, reach._queries, heads, size), queries.stride(0)),
         *(address(keys, slots, heads, size), keys.stride(0)),
         *(address(values, slots, heads, size), values.stride(0)),
         *(address(bias, heads, 2 * limit + 1), limit, *reach._fields),
-        *(out.data_ptr(), heads, size, scale, causal, groups),
+        *(out.data_ptr(), heads, size, scale, causal, groups, run),
         threads=threads,
     )
     return out
 
 
 @kernel(
-    **{"queries": FLOATS, "query_stride": INT, "keys": FLOATS, "key_stride": INT},
-    **{"values": FLOATS, "value_stride": INT, "bias": FLOATS, "limit": INT},
-    **{"table": INTS, "sequences": INT, "longest": INT},
-    **{"out": FLOATS, "heads": INT, "size": INT, "scale": REAL, "causal": INT, "groups": INT},
+    queries=FLOATS,
+    query_stride=INT,
+    keys=FLOATS,
+    key_stride=INT,
+    values=FLOATS,
+    value_stride=INT,
+    bias=FLOATS,
+    limit=INT,
+    table=INTS,
+    sequences=INT,
+    longest=INT,
+    out=FLOATS,
+    heads=INT,
+    size=INT,
+    scale=REAL,
+    causal=INT,
+    groups=INT,
+    run=INT,
 )
 def _attend(job: Any) -> None:
     """A task is one sequence and a group of heads."""
@@ -117,45 +137,62 @@ def _attend(job: Any) -> None:
     block = shifted(scores, for_scores)
     keys = shifted(block, size * LANES + room)
     values = shifted(keys, size * room)
-    for task in tasks(job, job.sequences * job.groups):
-        sequence, group = divmod(task, job.groups)
-        entry = shifted(job.table, sequence * (3 + job.longest))
-        start, count, known, slots = entry[0], entry[1], entry[2], shifted(entry, 3)
-        first, last = job.heads * group // job.groups, job.heads * (group + 1) // job.groups
-        if count <= _FEW_QUERIES:
-            for i in range(count):
-                position = known - count + i
-                seen = max(0, position + 1) if job.causal else known
-                _one_query(job, start + i, position, slots, seen, first, last, scores)
-            continue
-        for head in range(first, last):
-            _gather(job.keys, job.key_stride, slots, known, head, size, keys)
-            _gather(job.values, job.value_stride, slots, known, head, size, values)
-            for i in range(0, count, LANES):
-                position, lanes = known - count + i, min(LANES, count - i)
-                seen = max(0, position + lanes) if job.causal else known
-                _block_scores(job, start + i, lanes, head, keys, seen, block, scores)
-                _block_bias(job, position, head, seen, block, scores)
-                _block_sum(job, start + i, lanes, head, values, seen, block, scores)
+    for task in tasks(job, -(-job.sequences // job.run) * job.groups):
+        run, group = divmod(task, job.groups)
+        for sequence in range(run * job.run, min((run + 1) * job.run, job.sequences)):
+            entry = shifted(job.table, sequence * (3 + job.longest))
+            start, count, known, slots = entry[0], entry[1], entry[2], shifted(entry, 3)
+            first, last = job.heads * group // job.groups, job.heads * (group + 1) // job.groups
+            if count <= _FEW_QUERIES:
+                for i in range(count):
+                    position = known - count + i
+                    seen = max(0, position + 1) if job.causal else known
+                    query = (job, start + i, position, slots, seen, first, last, scores)
+                    if size == 64:  # the usual size, with its loops unrolled
+                        _one_query(*query, 64)
+                    else:
+                        _one_query(*query, size)
+                continue
+            for head in range(first, last):
+                _gather(job.keys, job.key_stride, slots, known, head, size, keys)
+                _gather(job.values, job.value_stride, slots, known, head, size, values)
+                for i in range(0, count, LANES):
+                    position, lanes = known - count + i, min(LANES, count - i)
+                    seen = max(0, position + lanes) if job.causal else known
+                    _block_scores(job, start + i, lanes, head, keys, seen, block, scores)
+                    _block_bias(job, position, head, seen, block, scores)
+                    _block_sum(job, start + i, lanes, head, values, seen, block, scores)
     keep(space)
 
 
-@helper
+@inlined
 def _bias(job: Any, head: int, distance: int) -> Any:
-    return job.bias[head * (2 * job.limit + 1) + job.limit + max(-job.limit, min(job.limit, distance))]
+    return job.bias[
+        head * (2 * job.limit + 1) + job.limit + max(-job.limit, min(job.limit, distance))
+    ]
 
 
-@helper
+@inlined
 def _one_query(
-    job: Any, token: int, position: int, slots: Any, seen: int, first: int, last: int, scores: Any
+    job: Any,
+    token: int,
+    position: int,
+    slots: Any,
+    seen: int,
+    first: int,
+    last: int,
+    scores: Any,
+    size: int,
 ) -> None:
     """Heads `first` to `last` together, so that each key and value is read in one sweep."""
-    size, padded, scale = job.size, -(-seen // LANES) * LANES, np.float32(job.scale)
+    padded, scale = -(-seen // LANES) * LANES, np.float32(job.scale)
     query = shifted(job.queries, token * job.query_stride)
     out = shifted(job.out, token * job.heads * size)
     for j in range(seen):
         key = shifted(job.keys, slots[j] * job.key_stride)
+        later = shifted(job.keys, slots[min(j + 2, seen - 1)] * job.key_stride)
         for head in range(first, last):
+            fetch(later, head * size, size)
             product = dot(shifted(query, head * size), shifted(key, head * size), size)
             scores[head * padded + j] = product * scale
     for head in range(first, last):
@@ -178,9 +215,12 @@ def _one_query(
         store(out, k, splat(0.0))
     for j in range(seen):
         value = shifted(job.values, slots[j] * job.value_stride)
+        later = shifted(job.values, slots[min(j + 2, seen - 1)] * job.value_stride)
         for head in range(first, last):
+            fetch(later, head * size, size)
             weight = splat(scores[head * padded + j])
-            for k in range(head * size, (head + 1) * size, LANES):
+            for i in range(0, size, LANES):
+                k = head * size + i
                 store(out, k, load(out, k) + weight * load(value, k))
 
 
@@ -215,7 +255,9 @@ def _block_scores(
     """scores[key, lane], for the queries from `token` on."""
     size, scale = job.size, np.float32(job.scale)
     for lane in range(LANES):
-        query = shifted(job.queries, (token + min(lane, lanes - 1)) * job.query_stride + head * size)
+        query = shifted(
+            job.queries, (token + min(lane, lanes - 1)) * job.query_stride + head * size
+        )
         for k in range(size):
             block[k * LANES + lane] = query[k] * scale
     for j in range(0, seen, 8):

@@ -30,6 +30,9 @@ FLOATS, INTS, BYTES = (types.CPointer(kind) for kind in (types.float32, types.in
 _WORTH_SHARING = 50_000
 
 helper = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+inlined = numba.njit(
+    error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True
+)
 
 
 def serves(x: Tensor) -> bool:
@@ -158,7 +161,9 @@ def _counter(_: Any, job: Any) -> Any:
 
 @intrinsic
 def _increment(_: Any, counter: Any) -> Any:
-    return INT(INTS), lambda _, builder, __, a: builder.atomic_rmw("add", a[0], _WORD(1), "monotonic")
+    return INT(INTS), lambda _, builder, __, a: builder.atomic_rmw(
+        "add", a[0], _WORD(1), "monotonic"
+    )
 
 
 _WORD = ir.IntType(64)

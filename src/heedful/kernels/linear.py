@@ -7,27 +7,13 @@ of its own. So outlying features survive, no sum overflows, and rows do not affe
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from heedful.kernels import activations
-from heedful.kernels.launch import BYTES, FLOATS, INT, address, tasks, helper, kernel, threads_for
-from heedful.kernels.tiles import PANEL, ROWS, SUMS, float_tile, int8_tile
-from heedful.kernels.vector import (
-    LANES,
-    MULTIPLE,
-    absolute,
-    keep,
-    largest,
-    load,
-    maximum,
-    rounded,
-    shifted,
-    splat,
-    start_of,
-    store,
-    total,
-)
+from heedful.kernels.activations import NAMES, activate
+from heedful.kernels.launch import BYTES, FLOATS, INT, address, helper, kernel, tasks, threads_for
+from heedful.kernels.rounding import ROUNDED, Int8Matrix, round_row
+from heedful.kernels.tiles import GROUP, PANEL, ROWS, SUMS, add_outliers, float_tile, int8_tile
+from heedful.kernels.vector import LANES, MULTIPLE, keep, load, shifted, splat, start_of, store
 
 _BLOCK_BYTES = 384_000  # of x in one task, which should stay in the second-level cache
 
@@ -42,28 +28,18 @@ def linear(
     return _launch(_float_product, x, depth, width, bias, activation, address(weight, width, depth))
 
 
-class Int8Matrix:
-    """A weight matrix [width, depth] in 8 bits, laid out in the order that the kernel reads it."""
-
-    def __init__(self, weight: Tensor) -> None:
-        self.width, self.depth = weight.shape
-        weight = weight.detach().contiguous()
-        width, depth = _round_up(self.width, PANEL), _round_up(self.depth, LANES)
-        self.panels = torch.zeros(width // PANEL, depth // 2, PANEL, 2, dtype=torch.int8)
-        self.scales = torch.zeros(width, dtype=torch.float32)
-        source = address(weight, self.width, self.depth)
-        _pack(
-            *(source, self.width, self.depth, self.panels.data_ptr(), self.scales.data_ptr()),
-            threads=threads_for(weight.numel()),
-        )
-
-
 def linear_int8(
     x: Tensor, weight: Int8Matrix, bias: Tensor | None = None, activation: str | None = None
 ) -> Tensor:
     """The product with 8-bit weights, for x [rows, depth]."""
-    weights = weight.panels.data_ptr(), weight.scales.data_ptr()
-    return _launch(_int8_product, x, weight.depth, weight.width, bias, activation, *weights)
+    shifts = None
+    if weight.standard is not None:
+        means, spreads = weight.standard
+        shifts, x = (x * means).sum(1), x * spreads
+    weights = weight.panels.data_ptr(), weight.scales.data_ptr(), address(shifts, x.shape[0])
+    return _launch(
+        _int8_product, x, weight.depth, weight.width, bias, activation, *weights, shifts is not None
+    )
 
 
 def _launch(
@@ -80,33 +56,38 @@ def _launch(
     out = x.new_empty((rows, padded))
     threads = threads_for(rows * depth * width)
     blocks = -(-rows * depth * 4 // _BLOCK_BYTES)
-    if rows >= 8 * ROWS * threads:  # enough rows for each thread to have its own
+    if rows >= 6 * ROWS * threads:  # enough rows for each thread to have its own
         blocks = -(-blocks // threads) * threads
     height = -(-rows // (ROWS * blocks)) * ROWS if rows else 1
     spans = 1 if blocks % threads == 0 else threads
     product(
         *(address(x, rows, depth), x.stride(0), rows, depth, width, out.data_ptr(), padded),
-        *(address(bias, width), bias is not None, activations.NAMES.index(activation)),
+        *(address(bias, width), bias is not None, NAMES.index(activation)),
         *(height, spans, *weights),
         threads=threads,
     )
     return out if padded == width else out[:, :width]
 
 
-def _round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
-
-
 _PRODUCT = {
-    **{"x": FLOATS, "x_stride": INT, "rows": INT, "depth": INT, "width": INT},
-    **{"out": FLOATS, "out_stride": INT, "bias": FLOATS, "has_bias": INT, "activation": INT},
-    **{"height": INT, "spans": INT},
+    "x": FLOATS,
+    "x_stride": INT,
+    "rows": INT,
+    "depth": INT,
+    "width": INT,
+    "out": FLOATS,
+    "out_stride": INT,
+    "bias": FLOATS,
+    "has_bias": INT,
+    "activation": INT,
+    "height": INT,
+    "spans": INT,
 }
 
 
 @kernel(**_PRODUCT, weights=FLOATS)
 def _float_product(job: Any) -> None:
-    depth, stride = job.depth, job.out_stride
+    depth, stride, columns = job.depth, job.out_stride, np.zeros(PANEL, np.float32)
     for task in tasks(job, -(-job.rows // job.height) * job.spans):
         top, bottom, left, right = _block(job, task)
         for panel in range(left, right, PANEL):
@@ -116,34 +97,55 @@ def _float_product(job: Any) -> None:
                     rows, x = min(ROWS, bottom - row), shifted(job.x, row * job.x_stride)
                     out = shifted(job.out, row * stride + column)
                     float_tile(rows, depth, x, job.x_stride, weights, available, out, stride)
-            _finish(job, top, bottom, panel)
+            bias = _panel_bias(job, panel, start_of(columns))
+            for row in range(top, bottom):
+                out = shifted(job.out, row * stride + panel)
+                for k in range(0, PANEL, LANES):
+                    store(out, k, activate(load(out, k) + load(bias, k), job.activation))
+    keep(columns)
 
 
-@kernel(**_PRODUCT, panels=BYTES, scales=FLOATS)
+@kernel(**_PRODUCT, panels=BYTES, scales=FLOATS, shifts=FLOATS, has_shifts=INT)
 def _int8_product(job: Any) -> None:
-    depth, stride = -(-job.depth // LANES) * LANES, job.out_stride
-    x_stride = depth + 32  # rows a power of two apart would compete for the same cache lines
-    space = np.empty(job.height * x_stride, np.int16)
-    row_scales = np.empty(job.height, np.float32)
+    depth, activation = -(-job.depth // LANES) * LANES, job.activation
+    x_stride, list_stride = depth + 64, depth // 2 + 2  # a power of two would crowd the cache
+    integers = np.empty(job.height * x_stride, ROUNDED)
+    lists = np.empty(job.height * list_stride, np.int32)
+    floats = np.zeros((ROWS + 1) * PANEL + 2 * job.height, np.float32)
+    x, outliers, sums = start_of(integers), start_of(lists), start_of(floats)
+    scales = shifted(sums, (ROWS + 1) * PANEL)
+    offsets = shifted(scales, job.height)
     for task in tasks(job, -(-job.rows // job.height) * job.spans):
         top, bottom, left, right = _block(job, task)
-        for row in range(top, bottom):
-            rounded_row = shifted(start_of(space), (row - top) * x_stride)
-            source = shifted(job.x, row * job.x_stride)
-            row_scales[row - top] = _round_row(source, job.depth, rounded_row)
+        for row in range(bottom - top):
+            source = shifted(job.x, (top + row) * job.x_stride)
+            targets = shifted(x, row * x_stride), shifted(outliers, row * list_stride)
+            scales[row], offsets[row] = round_row(source, job.depth, *targets)
+        # The tiles of one panel share the fetching of the next, so that memory never stands idle.
+        tiles = -(-(bottom - top) // ROWS)
+        share, pace = PANEL * depth // tiles, -(-GROUP * PANEL // (4 * tiles))
+        lead = PANEL * depth if tiles > 1 else 4096
         for panel in range(left, right, PANEL):
-            weights = shifted(job.panels, panel * depth)
-            for first in range(top, bottom, ROWS):
-                rows = min(ROWS, bottom - first)
-                x = shifted(start_of(space), (first - top) * x_stride)
-                out = shifted(job.out, first * stride + panel)
-                int8_tile(rows, depth, x, x_stride, weights, out, stride)
-                for row in range(rows):
+            weights, weight_scales = shifted(job.panels, panel * depth), shifted(job.scales, panel)
+            bias = _panel_bias(job, panel, shifted(sums, ROWS * PANEL))
+            for first in range(0, bottom - top, ROWS):
+                rows = min(ROWS, bottom - top - first)
+                inputs, ahead = (
+                    shifted(x, first * x_stride),
+                    shifted(weights, lead + first // ROWS * share),
+                )
+                int8_tile(rows, depth // GROUP, inputs, x_stride, weights, sums, ahead, pace)
+                for row in range(first, first + rows):
+                    own = shifted(sums, (row - first) * PANEL)
+                    if GROUP == 4 and outliers[row * list_stride]:
+                        add_outliers(shifted(outliers, row * list_stride), weights, own)
+                    out = shifted(job.out, (top + row) * job.out_stride + panel)
+                    scale, offset = splat(scales[row]), splat(offsets[row])
+                    shift = splat(job.shifts[top + row] if job.has_shifts else 0.0)
                     for k in range(0, PANEL, LANES):
-                        scale = load(job.scales, panel + k) * row_scales[first - top + row]
-                        store(out, row * stride + k, load(out, row * stride + k) * scale)
-                _finish(job, first, first + rows, panel)
-    keep(space)
+                        y = (load(own, k) - offset) * scale * load(weight_scales, k) + shift
+                        store(out, k, activate(y + load(bias, k), activation))
+    keep((integers, lists, floats))
 
 
 @helper
@@ -155,56 +157,8 @@ def _block(job: Any, task: int) -> tuple[int, int, int, int]:
 
 
 @helper
-def _finish(job: Any, top: int, bottom: int, panel: int) -> None:
-    """Add the bias to one panel of sums, and apply the activation."""
-    count, bias, activation = min(PANEL, job.width - panel), shifted(job.bias, panel), job.activation
-    for row in range(top, bottom):
-        out = shifted(job.out, row * job.out_stride + panel)
-        if job.has_bias and count == PANEL:
-            for k in range(0, PANEL, LANES):
-                store(out, k, load(out, k) + load(bias, k))
-        elif job.has_bias:
-            for k in range(count):
-                out[k] += bias[k]
-        if activation:
-            for k in range(0, PANEL, LANES):
-                store(out, k, activations.activate(load(out, k), activation))
-
-
-@helper
-def _largest_magnitude(x: Any, count: int) -> Any:
-    """NaN if any value is not finite, so that a broken input cannot pass for a sound one."""
-    whole, lanes, broken = count - count % LANES, splat(1e-20), splat(0.0)
-    for k in range(0, whole, LANES):
-        lanes = maximum(absolute(load(x, k)), lanes)
-        broken += load(x, k) * 0.0
-    for k in range(whole, count):
-        lanes = maximum(abs(x[k]), lanes)
-        broken += splat(x[k]) * 0.0
-    return largest(lanes) + total(broken)
-
-
-@helper
-def _round_row(x: Any, count: int, out: Any) -> Any:
-    """Round to int16, in a range that keeps a sum of products within int32. Returns the scale."""
-    limit = np.float32(min(32767, (2**31 - 1) // (127 * count)))
-    magnitude, whole = _largest_magnitude(x, count), count - count % LANES
-    factor = limit / magnitude
-    for k in range(0, whole, LANES):
-        store(out, k, rounded(load(x, k) * factor))
-    for k in range(whole, count):  # what lies beyond meets weights of zero
-        out[k] = np.int16(np.rint(x[k] * factor))
-    return magnitude / limit
-
-
-@kernel(weights=FLOATS, width=INT, depth=INT, panels=BYTES, scales=FLOATS)
-def _pack(job: Any) -> None:
-    depth, padded = job.depth, -(-job.depth // LANES) * LANES
-    for task in tasks(job, -(-job.width // PANEL)):
-        panel = task * PANEL
-        for column in range(panel, min(panel + PANEL, job.width)):
-            weights = shifted(job.weights, column * depth)
-            out = shifted(job.panels, panel * padded + 2 * (column - panel))
-            job.scales[column] = scale = _largest_magnitude(weights, depth) / np.float32(127)
-            for k in range(depth):
-                out[(k >> 1) * 2 * PANEL + (k & 1)] = np.int8(np.rint(weights[k] / scale))
+def _panel_bias(job: Any, panel: int, out: Any) -> Any:
+    """Copy one panel's biases to `out`, which starts as zeros: the last panel may be partial."""
+    for k in range(min(PANEL, job.width - panel) if job.has_bias else 0):
+        out[k] = job.bias[panel + k]
+    return out

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from heedful.kernels.launch import FLOATS, INT, REAL, address, tasks, kernel, threads_for
+from heedful.kernels.launch import FLOATS, INT, REAL, address, kernel, tasks, threads_for
 from heedful.kernels.vector import LANES, MULTIPLE, load, shifted, splat, store, total
 
 
@@ -26,8 +26,16 @@ def norm(x: Tensor, gain: Tensor, bias: Tensor | None, epsilon: float, centre: b
 
 
 @kernel(
-    **{"x": FLOATS, "stride": INT, "rows": INT, "width": INT, "out": FLOATS},
-    **{"gain": FLOATS, "bias": FLOATS, "has_bias": INT, "epsilon": REAL, "centre": INT},
+    x=FLOATS,
+    stride=INT,
+    rows=INT,
+    width=INT,
+    out=FLOATS,
+    gain=FLOATS,
+    bias=FLOATS,
+    has_bias=INT,
+    epsilon=REAL,
+    centre=INT,
     parts=INT,
 )
 def _norm(job: Any) -> None:

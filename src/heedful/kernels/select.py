@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from heedful.kernels.launch import FLOATS, INT, INTS, address, tasks, helper, kernel, threads_for
+from heedful.kernels.launch import FLOATS, INT, INTS, address, helper, kernel, tasks, threads_for
 from heedful.kernels.vector import (
     LANES,
     any_above,
@@ -91,8 +91,14 @@ def _log_sum_exp(job: Any) -> None:
 
 @kernel(
     **_ROWS,
-    **{"count": INT, "inputs": FLOATS, "input_stride": INT, "depth": INT},
-    **{"weights": FLOATS, "weight_stride": INT, "bias": FLOATS, "has_bias": INT},
+    count=INT,
+    inputs=FLOATS,
+    input_stride=INT,
+    depth=INT,
+    weights=FLOATS,
+    weight_stride=INT,
+    bias=FLOATS,
+    has_bias=INT,
 )
 def _rescore(job: Any) -> None:
     values, places = np.empty(job.count, np.float32), np.empty(job.count, np.int64)

@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from heedful.kernels.vector import (
+    FEATURES,
     FLOAT_VECTOR,
     I8,
     I16,
@@ -24,14 +25,16 @@ from heedful.kernels.vector import (
     at,
     call,
     pick,
+    prefetch,
     repeat,
 )
 
 ROWS = 6  # of a full tile
 SUMS = 4 if REGISTERS == 32 else 2  # vectors of sums for each row
 PANEL = SUMS * LANES  # the outputs whose int8 weights are stored together
-
-_PREFETCH_BYTES = 4096
+# The integer products that one instruction adds up: of two words, or with VNNI of four bytes.
+GROUP = 4 if {16: "+avx512vnni", 8: "+avxvnni"}.get(LANES) in FEATURES else 2
+WEIGHT_OFFSET = 128 if GROUP == 4 else 0  # VNNI takes one side without a sign
 
 
 def _accumulate(
@@ -46,7 +49,7 @@ def _accumulate(
         for row in range(rows):
             x = read_input(I64(row))
             for cell, weight in zip(sums[row], weights, strict=True):
-                builder.store(add(builder.load(cell), x, weight), cell)
+                builder.store(add(builder, builder.load(cell), x, weight), cell)
         body = builder.block
     _forbid_unrolling(builder.module, body.terminator)  # unrolled, the sums spill to memory
     return [[builder.load(cell) for cell in row] for row in sums]
@@ -71,11 +74,6 @@ def _for_each_height(builder: Any, rows: Any, emit_tile: Callable[[int], None]) 
     builder.position_at_end(done)
 
 
-def _prefetch(builder: Any, pointer: Any, index: Any) -> None:
-    target = at(builder, pointer, index, I8)
-    call(builder, "llvm.prefetch.p0", ir.VoidType(), target, I32(0), I32(3), I32(1))
-
-
 def _neighbours(builder: Any, first: Any, second: Any = None) -> tuple[Any, Any]:
     """IR for the even lanes and the odd lanes."""
     count = first.type.count * (2 if second else 1)
@@ -83,46 +81,88 @@ def _neighbours(builder: Any, first: Any, second: Any = None) -> tuple[Any, Any]
     return even, odd
 
 
+def _add_products(builder: Any, sums: Any, x: Any, weights: Any) -> Any:
+    """IR that adds GROUP products to each lane's sum. `x` is one group of inputs, as an int32."""
+    x = repeat(builder, x)
+    if GROUP == 4:
+        operands = sums, builder.bitcast(weights, INT_VECTOR), x
+        return call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * LANES}", INT_VECTOR, *operands)
+    wide, words = ir.VectorType(I32, 2 * LANES), builder.bitcast(x, ir.VectorType(I16, 2 * LANES))
+    products = builder.mul(builder.sext(words, wide), builder.sext(weights, wide))
+    return builder.add(sums, builder.add(*_neighbours(builder, products)))  # x86's pmaddwd
+
+
+def _panel_line(builder: Any, panel: Any, group: Any) -> list[Any]:
+    """IR for the weights that one group of inputs meets, in a panel [groups, PANEL, GROUP]."""
+    line = builder.gep(panel, [builder.mul(group, I64(GROUP * PANEL))])
+    kind = ir.VectorType(I8, GROUP * LANES)
+    return [
+        builder.load(at(builder, line, I64(i * kind.count), kind), align=1) for i in range(SUMS)
+    ]
+
+
 @intrinsic
 def int8_tile(
-    _: Any, rows: Any, depth: Any, x: Any, x_stride: Any, panel: Any, out: Any, out_stride: Any
+    _: Any,
+    rows: Any,
+    groups: Any,
+    x: Any,
+    x_stride: Any,
+    panel: Any,
+    out: Any,
+    ahead: Any,
+    pace: Any,
 ) -> Any:
-    """out[:rows, :PANEL] = int16 x[:rows, :depth] times an int8 panel [depth / 2, PANEL, 2]"""
+    """out[:rows, :PANEL] = the rounded rows of x times a panel of weights, as floats
+
+    Meanwhile it brings weights into the cache from `ahead` on, 4 `pace` bytes for each group.
+    """
 
     def emit(context: Any, b: Any, _: Any, arguments: Any) -> None:
-        rows, depth, x, x_stride, panel, out, out_stride = arguments
-        wide = ir.VectorType(I32, 2 * LANES)
+        rows, groups, x, x_stride, panel, out, ahead, pace = arguments
 
-        def operands(step: Any) -> Any:
-            line = b.gep(panel, [b.mul(step, I64(2 * PANEL))])
-            for offset in range(0, 2 * PANEL, 64):
-                _prefetch(b, line, I64(_PREFETCH_BYTES + offset))
+        def operands(group: Any) -> Any:
+            for quarter in range(0, 4, max(1, 256 // (GROUP * PANEL))):
+                prefetch(b, ahead, b.mul(b.add(b.mul(group, I64(4)), I64(quarter)), pace))
 
-            def read_pair(row: Any) -> Any:
-                index = b.add(b.mul(row, x_stride), b.mul(step, I64(2)))
-                pair = b.load(at(b, x, index, I32), align=1)
-                return b.bitcast(repeat(b, pair), ir.VectorType(I16, 2 * LANES))
+            def read_group(row: Any) -> Any:
+                index = b.add(b.mul(row, x_stride), b.mul(group, I64(GROUP)))
+                return b.load(at(b, x, index, I32), align=1)
 
-            pairs = ir.VectorType(I8, 2 * LANES)
-            places = [at(b, line, I64(2 * LANES * i), pairs) for i in range(SUMS)]
-            return read_pair, [b.load(place, align=1) for place in places]
-
-        def add(sums: Any, x: Any, weights: Any) -> Any:  # one instruction with VNNI, else two
-            products = b.mul(b.sext(x, wide), b.sext(weights, wide))
-            return b.add(sums, b.add(*_neighbours(b, products)))
+            return read_group, _panel_line(b, panel, group)
 
         def emit_tile(height: int) -> None:
-            sums = _accumulate(b, height, b.lshr(depth, I64(1)), INT_VECTOR, operands, add)
-            for row in range(height):
-                for i, vector in enumerate(sums[row]):
-                    index = b.add(b.mul(I64(row), out_stride), I64(LANES * i))
-                    place = at(b, out, index, FLOAT_VECTOR)
-                    b.store(b.sitofp(vector, FLOAT_VECTOR), place, align=1)
+            sums = _accumulate(b, height, groups, INT_VECTOR, operands, _add_products)
+            for index, vector in enumerate(vector for row in sums for vector in row):
+                place = at(b, out, I64(LANES * index), FLOAT_VECTOR)
+                b.store(b.sitofp(vector, FLOAT_VECTOR), place, align=1)
 
         _for_each_height(b, rows, emit_tile)
 
     size = types.int64
-    return types.void(size, size, x, size, panel, out, size), emit
+    return types.void(size, size, x, size, panel, out, ahead, size), emit
+
+
+@intrinsic
+def add_outliers(_: Any, outliers: Any, panel: Any, out: Any) -> Any:
+    """out[:PANEL] += 256 times the product of one row's listed high bytes with a panel"""
+
+    def emit(context: Any, b: Any, _: Any, arguments: Any) -> None:
+        outliers, panel, out = arguments
+
+        def operands(number: Any) -> Any:
+            entry = b.gep(outliers, [b.add(b.mul(number, I64(2)), I64(2))])
+            weights = _panel_line(b, panel, b.zext(b.load(entry), I64))
+            return (lambda _: b.load(b.gep(entry, [I64(1)]))), weights
+
+        count = b.zext(b.load(outliers), I64)
+        (sums,) = _accumulate(b, 1, count, INT_VECTOR, operands, _add_products)
+        for index, vector in enumerate(sums):
+            place = at(b, out, I64(LANES * index), FLOAT_VECTOR)
+            high = b.fmul(b.sitofp(vector, FLOAT_VECTOR), FLOAT_VECTOR(256.0))
+            b.store(b.fadd(b.load(place, align=1), high), place, align=1)
+
+    return types.void(outliers, panel, out), emit
 
 
 @intrinsic
@@ -156,10 +196,10 @@ def float_tile(
                 return b.load(at(b, matrix, index(row, stride), FLOAT_VECTOR), align=1)
 
             for row in chosen:  # the next tile's weights
-                _prefetch(b, weights, index(b.add(row, I64(SUMS)), depth))
+                prefetch(b, weights, index(b.add(row, I64(SUMS)), depth))
             return (lambda row: read(x, row, x_stride)), [read(weights, i, depth) for i in chosen]
 
-        def add(sums: Any, x: Any, weights: Any) -> Any:
+        def add(b: Any, sums: Any, x: Any, weights: Any) -> Any:
             return call(b, f"llvm.fmuladd.v{LANES}f32", FLOAT_VECTOR, x, weights, sums)
 
         def emit_tile(height: int) -> None:

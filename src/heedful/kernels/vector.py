@@ -16,7 +16,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from heedful.kernels.launch import helper
+from heedful.kernels.launch import inlined
 
 
 def _features() -> list[str]:
@@ -161,22 +161,55 @@ def load(_: Any, floats: Any, index: Any) -> Any:
     """floats[index : index + LANES]"""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.load(at(builder, *arguments, FLOAT_VECTOR), align=1)
+        return builder.load(at(builder, arguments[0], arguments[1], FLOAT_VECTOR), align=1)
 
     return VECTOR(floats, types.int64), emit
 
 
 @intrinsic
+def load_first(_: Any, floats: Any, index: Any, count: Any) -> Any:
+    """floats[index : index + count], and zeros in the other lanes"""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        floats, index, count = arguments
+        vector = cgutils.alloca_once_value(builder, FLOAT_VECTOR(None))
+        lanes = builder.bitcast(vector, floats.type)
+        cgutils.memcpy(builder, lanes, builder.gep(floats, [index]), count)
+        return builder.load(vector)
+
+    return VECTOR(floats, types.int64, types.int64), emit
+
+
+@intrinsic
 def store(_: Any, target: Any, index: Any, vector: Any) -> Any:
-    """target[index : index + LANES] = vector, for a target of float32 or int16"""
+    """target[index : index + LANES] = vector, for a target of float32, or of integers that wrap"""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         pointer, index, value = arguments
-        if target.dtype == types.int16:
-            value = builder.trunc(builder.fptosi(value, INT_VECTOR), ir.VectorType(I16, LANES))
+        if isinstance(target.dtype, types.Integer):
+            narrow = ir.VectorType(ir.IntType(target.dtype.bitwidth), LANES)
+            value = builder.trunc(builder.fptosi(value, INT_VECTOR), narrow)
         builder.store(value, at(builder, pointer, index, value.type), align=1)
 
     return types.void(target, types.int64, VECTOR), emit
+
+
+def prefetch(builder: Any, pointer: Any, index: Any) -> None:
+    """IR that starts to bring `pointer[index]` into the cache. Any address is safe."""
+    target = at(builder, pointer, index, I8)
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), target, I32(0), I32(3), I32(1))
+
+
+@intrinsic
+def _fetch_line(_: Any, pointer: Any, index: Any) -> Any:
+    return types.void(pointer, types.int64), lambda _, builder, __, a: prefetch(builder, *a)
+
+
+@inlined
+def fetch(floats: Any, index: int, count: int) -> None:
+    """Start to bring floats[index : index + count] into the cache."""
+    for k in range(0, count, 16):
+        _fetch_line(floats, index + k)
 
 
 @intrinsic
@@ -208,7 +241,7 @@ def _power_of_two(builder: Any, exponent: Any) -> Any:
 power_of_two = _unary(_power_of_two)
 
 
-@helper
+@inlined
 def exp(x: Any) -> Any:
     """e^x for x <= 0, as 2^n e^r with r small enough for seven terms of the series.
 
@@ -220,7 +253,7 @@ def exp(x: Any) -> Any:
     return where_negative(x + 60.0, 0.0, series * power_of_two(n))
 
 
-@helper
+@inlined
 def dot(x: Any, y: Any, count: int) -> Any:
     sums = splat(0.0)
     whole = count - count % LANES

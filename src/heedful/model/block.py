@@ -13,7 +13,9 @@ class FeedForward(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.expand = Linear(config.width, config.feed_forward, config.bias, config.activation)
-        self.gated = Linear(config.width, config.feed_forward, config.bias) if config.gated else None
+        self.gated = (
+            Linear(config.width, config.feed_forward, config.bias) if config.gated else None
+        )
         self.contract = Linear(config.feed_forward, config.width, config.bias)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -7,15 +7,15 @@ from heedful.model.block import Block
 from heedful.model.layers import Linear
 from heedful.model.transformer import Transformer
 
-_EXACT = 32  # the best scores of the output layer that are recomputed in float32
+_EXACT = 8  # the best scores of the output layer that are recomputed in float32
 
 
 class Int8Linear(nn.Module):
     """Stands in for a `Linear`, for inference only."""
 
-    def __init__(self, linear: Linear) -> None:
+    def __init__(self, linear: Linear, standardise: bool = False) -> None:
         super().__init__()
-        self.matrix = kernels.Int8Matrix(linear.weight)
+        self.matrix = kernels.Int8Matrix(linear.weight, standardise)
         self.bias, self.activation = linear.bias, linear.activation
 
     def forward(self, x: Tensor) -> Tensor:
@@ -29,7 +29,7 @@ class Int8Output(Int8Linear):
     """The output layer, where rounding decides words: 8 bits only find the candidates."""
 
     def __init__(self, linear: Linear) -> None:
-        super().__init__(linear)
+        super().__init__(linear, standardise=True)
         self.weight = linear.weight
 
     def forward(self, x: Tensor) -> Tensor:

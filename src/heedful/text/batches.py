@@ -4,7 +4,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-Item, Part, Result = TypeVar("Item"), TypeVar("Part"), TypeVar("Result")
+Item = TypeVar("Item")
+Part = TypeVar("Part")
+Result = TypeVar("Result")
 
 _WAITING = 4096  # items without parts that may pile up behind an unfinished one
 

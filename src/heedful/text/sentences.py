@@ -1,6 +1,8 @@
 """Cutting text into sentences and words, as slices of the original."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 
 import regex
 import sentencex
@@ -19,7 +21,7 @@ def sentences(text: str, language: str = "en") -> Iterator[Slice]:
     for line in _LINE.finditer(text):
         found = sentencex.get_sentence_boundaries(language, line.group())
         cuts = sorted({line.start(), line.end(), *(line.start() + s["end_index"] for s in found)})
-        for start, end in zip(cuts, cuts[1:], strict=False):
+        for start, end in pairwise(cuts):
             if content := _CONTENT.search(text, start, end):
                 yield content.span()
 
@@ -48,3 +50,39 @@ def words(text: str, spaced: bool = False) -> list[Slice]:
     In scripts that are written without spaces, each character is a word.
     """
     return [match.span() for match in (regex.compile(r"\S+") if spaced else _WORD).finditer(text)]
+
+
+def has_words(text: str) -> bool:
+    return any(character.isalpha() for character in text)
+
+
+def passages(text: str, length: Callable[[str], int], room: int) -> list[str]:
+    """The text in few parts of like `length`, none above `room`, cut between sentences."""
+    total = length(text)
+    if total <= room:
+        return [text]
+
+    def fits(part: str) -> bool:
+        return length(part) <= room
+
+    aim = total / -(-total // (room - room // 8))
+    parts: list[Slice] = []
+    filled = math.inf
+    for sentence in sentences(text):
+        for start, end in shorten(text, sentence, fits):
+            size = length(text[parts[-1][1] if parts else start : end])
+            if filled >= aim or filled + size > room:
+                parts.append((start, end))
+                filled = size
+            else:
+                parts[-1], filled = (parts[-1][0], end), filled + size
+    return [text[slice(*part)] for whole in parts for part in shorten(text, whole, fits)]
+
+
+def first_tokens(places: Sequence[Slice], offsets: Sequence[Slice]) -> Iterator[int | None]:
+    """For each word, the first token that overlaps it. None if the tokenizer drops the word."""
+    token = 0
+    for start, end in places:
+        while token < len(offsets) and offsets[token][1] <= start:
+            token += 1
+        yield token if token < len(offsets) and offsets[token][0] < end else None

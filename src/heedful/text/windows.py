@@ -6,7 +6,7 @@ from itertools import pairwise
 
 @dataclass(frozen=True)
 class Window:
-    """The tokens `read` together. Each token is `owned` by one window, where it has most context."""
+    """The tokens `read` together. Each token is `owned` by the window that sees it best."""
 
     read: slice
     owned: slice

@@ -1,4 +1,4 @@
-"""The checkpoint families. Each is data: a translation of its config and a table of weight names."""
+"""The checkpoint families. Each is data: a translation of its config, and weight names."""
 
 from typing import Any
 

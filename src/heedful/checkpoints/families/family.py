@@ -49,14 +49,20 @@ class Family:
         self, settings: Settings, task: Task | Literal["declared"] | None = "declared"
     ) -> Config:
         for key, value in settings.items():
-            if (key in _NEVER and value) or (value is not None and value != self.only.get(key, value)):
-                raise HeedfulError(f"config.json sets {key} to {value!r}, which is not implemented.")
+            if (key in _NEVER and value) or (
+                value is not None and value != self.only.get(key, value)
+            ):
+                raise HeedfulError(
+                    f"config.json sets {key} to {value!r}, which is not implemented."
+                )
         task = self._declared_task(settings) if task == "declared" else task
         shared: dict[str, Any] = {"task": task, "tied": settings.get("tie_word_embeddings", True)}
         if task in ("classify", "tag"):
             numbered = {int(i): str(name) for i, name in (settings.get("id2label") or {}).items()}
             count = len(numbered) or settings.get("num_labels") or settings.get("_num_labels", 2)
-            shared["labels"] = tuple(numbered[i] if numbered else f"LABEL_{i}" for i in range(count))
+            shared["labels"] = tuple(
+                numbered[i] if numbered else f"LABEL_{i}" for i in range(count)
+            )
         shared["output_bias"] = task != "generate"
         return Config(**shared | self.config(settings, task))
 

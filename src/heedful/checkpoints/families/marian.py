@@ -1,4 +1,4 @@
-"""Marian (Junczys-Dowmunt et al. 2018), the OPUS-MT translators: BART's names, the paper's model."""
+"""Marian (Junczys-Dowmunt et al. 2018), as in OPUS-MT: BART's names, the paper's model."""
 
 from dataclasses import replace
 from typing import Any

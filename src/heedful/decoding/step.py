@@ -1,0 +1,33 @@
+"""A Transformer and its cache as a step function."""
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from heedful.decoding.rules import Request
+from heedful.model import Cache, Packed, Transformer
+
+_CACHE_BYTES = 2**30
+
+
+class ModelStep:
+    def __init__(self, module: Transformer) -> None:
+        self.module, self.cache = module, Cache()
+        self.device = module.embedding.weight.device
+
+    @property
+    def capacity(self) -> int:
+        """The number of tokens whose keys and values fit the memory that a search may take."""
+        config = self.module.config.for_decoder()
+        return _CACHE_BYTES // (2 * 4 * config.decoder_layers * config.heads * config.head_size)
+
+    def __call__(
+        self, parents: Sequence[int], tokens: Sequence[int], new: Sequence[Request]
+    ) -> Tensor:
+        self.cache.select(parents)
+        rows = [*((token,) for token in tokens), *(request.prompt for request in new)]
+        batch, source = Packed.of(rows, device=self.device), None
+        if new and self.module.config.encoder_layers:
+            source = Packed.of([request.source for request in new], device=self.device)
+        hidden = self.module.decode(batch, source, self.cache)
+        return self.module.head(hidden[batch.lasts] if new else hidden)

@@ -1,0 +1,100 @@
+"""The stretch of a context that answers a question."""
+
+import functools
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from heedful.defaults import MODELS
+from heedful.errors import HeedfulError, require_count
+from heedful.tasks.job import (
+    Job,
+    ModelOrName,
+    Text,
+    checked,
+    require_task,
+    resolve,
+    strings_or_pairs,
+)
+from heedful.tasks.reading import View, head_scores, read, views
+from heedful.text.sentences import Slice, words
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str  # context[start:end]
+    start: int
+    end: int
+    score: float  # the probability of this start times that of this end
+
+
+@Job
+def answer(
+    questions: Iterable[Text],
+    *,
+    context: str | None = None,
+    model: ModelOrName = None,
+    max_tokens: int = 30,
+    batch_size: int | None = None,
+) -> Iterator[Answer]:
+    """Answer each question from `context`, or each (question, context) pair from its own."""
+    require_count("max_tokens", max_tokens)
+    shared = () if context is None else (checked(context, "context"),)
+    loaded = resolve(model, MODELS["answer"])
+    require_task(loaded, "answer")
+
+    @functools.lru_cache(maxsize=1)
+    def prepare(passage: str) -> tuple[list[int], list[Slice], list[Slice]]:
+        return *loaded.tokenizer.locate(passage), words(passage)
+
+    def plan(texts: tuple[str, ...]) -> tuple[tuple[str, list[Slice], list[Slice]], list[View]]:
+        if len(texts + shared) != 2:
+            raise HeedfulError("Give either one context, or (question, context) pairs.")
+        question, passage = texts + shared
+        asked, (ids, offsets, places) = loaded.tokenizer.encode(question), prepare(passage)
+        if not ids:
+            raise HeedfulError("The context is empty, so it holds no answer.")
+        parts = views(loaded, [asked, ids]) if question.strip() else []
+        if parts and parts[0].windows[0].read.stop < len(asked):
+            raise HeedfulError(
+                f"The question has {len(asked)} tokens, more than half of the "
+                f"{loaded.config.context} that {loaded.name} reads. Is it the context?"
+            )
+        return (passage, offsets, places), parts
+
+    def compute(batch: list[View]) -> list[Tensor]:
+        logits = head_scores(loaded, batch, lambda _: slice(None))
+        return [_best_span(*pair, max_tokens) for pair in zip(batch, logits, strict=True)]
+
+    planned = map(plan, strings_or_pairs(questions))
+    for (passage, offsets, places), found in read(loaded, planned, compute, batch_size):
+        if not found:
+            yield Answer("", 0, 0, 0.0)
+            continue
+        _, score, first, last = max(span.tolist() for span in found)
+        start, end = _whole_words(offsets[int(first)][0], offsets[int(last)][1], places)
+        yield Answer(passage[start:end], start, end, score)
+
+
+def _best_span(view: View, logits: Tensor, longest: int) -> Tensor:
+    """Its summed logits, which windows compete on; its probability; its first and last token."""
+    tokens = view.windows[1].read
+    inside = logits[view.rows(tokens, text=1)].double()
+    totals = torch.cat([logits[:1], inside]).logsumexp(0).sum()  # the first row means "no answer"
+    lengths = torch.arange(len(inside)) - torch.arange(len(inside))[:, None]
+    sums = (inside[:, :1] + inside[:, 1]).masked_fill(
+        (lengths < 0) | (lengths >= longest), -torch.inf
+    )
+    first, last = divmod(int(sums.argmax()), len(inside))
+    best = float(sums[first, last])
+    result = best, float((best - totals).exp()), tokens.start + first, tokens.start + last
+    return torch.tensor(result, dtype=torch.float64)
+
+
+def _whole_words(start: int, end: int, places: list[Slice]) -> Slice:
+    first = bisect_right(places, start, key=lambda place: place[1])
+    last = bisect_right(places, end - 1, key=lambda place: place[0]) - 1
+    return (places[first][0], places[last][1]) if first <= last else (start, start)
