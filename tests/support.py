@@ -1,0 +1,43 @@
+"""What several test modules share: real models, loaded once, and awkward text."""
+
+import functools
+import json
+
+import heedful
+from heedful.defaults import MODELS
+
+GPT2 = "distilbert/distilgpt2"
+T5 = "google-t5/t5-small"
+
+AWKWARD = [
+    "",
+    " ",
+    "Hello, world!",
+    "ready , set !",
+    "  two  spaces\tand a tab \n",
+    "It's 3.14159, isn't it? DON'T!",
+    "naïve café, and cafe\u0301 decomposed",
+    "İstanbul ǅ ß ẞ ΟΔΥΣΣΕΥΣ",
+    "ﬁ ½ Ｆｕｌｌ ① ™ …",
+    "猫が好き。고양이 แมว",
+    "مرحبا שלום नमस्ते",
+    "🦉 👩\u200d👩\u200d👧 🇩🇪",
+    "zero\u200bwidth soft\xadhyphen no\xa0break \ufeffmark",
+    "a\u2028b\x85c\fd\r\ne\x00f\x7f\ufffd",
+    "▁under ##hash Ġspace",
+    "x" * 150,
+]
+
+
+@functools.cache
+def loaded(name, precision="float32"):
+    """A real checkpoint on the CPU, by its name or that of the job whose default it is."""
+    if name in MODELS:
+        return loaded(MODELS[name], precision)
+    return heedful.load(name, precision=precision, device="cpu")
+
+
+def edit_json(path, **changes):
+    """Set keys of a JSON file, which is created if need be."""
+    contents = json.loads(path.read_text()) if path.exists() else {}
+    path.write_text(json.dumps(contents | changes))
