@@ -1,0 +1,115 @@
+"""Examples for training and evaluation, streamed from the files that users have."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from heedful.data.columns import Chooser, Columns
+from heedful.data.conll import read_sentences
+from heedful.data.labels import Spellings, as_numbers, composed, match_labels, tidy
+from heedful.data.lines import read_lines, read_parallel
+from heedful.data.objects import suffix
+from heedful.data.squad import Question, read_squad
+from heedful.data.tables import read_table
+from heedful.errors import HeedfulError
+
+__all__ = [
+    "Columns",
+    "Labelled",
+    "Question",
+    "Tagged",
+    "as_numbers",
+    "match_labels",
+    "read_labelled",
+    "read_pairs",
+    "read_questions",
+    "read_tagged",
+    "read_text",
+]
+
+_TABLES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".xls", ".ods", ".parquet")
+_FOUND = Columns()
+
+
+@dataclass(frozen=True)
+class Labelled:
+    texts: tuple[str, ...]  # one, or a pair
+    label: str
+
+
+@dataclass(frozen=True)
+class Tagged:
+    words: tuple[str, ...]
+    labels: tuple[str, ...]  # one for each word
+
+
+def read_pairs(paths: Sequence[Path], columns: Columns = _FOUND) -> Iterator[tuple[str, str]]:
+    """(source, target) from two parallel files, or from tables. Several --text are joined."""
+    files = _files(paths)
+    if len(files) > 1 and not all(_is_table(path, columns) for path in files):
+        if len(files) != 2 or any(_is_table(path, columns) for path in files):
+            raise HeedfulError("Give two parallel text files, the source first, or else tables.")
+        for source, target in read_parallel(files[0], files[1], columns.encoding):
+            yield composed(source), composed(target)
+        return
+    for path in files:
+        for place, (*sources, target) in read_table(path, columns, Chooser.paired):
+            source = " ".join(filter(None, sources))
+            _require(source, "source text", place, path)
+            yield source, _require(target, "target text", place, path)
+
+
+def read_text(paths: Sequence[Path], columns: Columns = _FOUND) -> Iterator[str]:
+    """The lines of plain files, or of a table's texts with an empty line after each row."""
+    for path in _files(paths):
+        if not _is_table(path, columns):
+            yield from map(composed, read_lines(path, columns.encoding))
+            continue
+        for _, texts in read_table(path, columns, Chooser.text):
+            yield from "\n".join([*texts, ""]).split("\n")
+
+
+def read_labelled(paths: Sequence[Path], columns: Columns = _FOUND) -> Iterator[Labelled]:
+    """Texts or pairs with their class or score."""
+    spelt = Spellings()
+    for path in _files(paths):
+        for place, (*texts, label) in read_table(path, columns, Chooser.labelled):
+            yield Labelled(tuple(texts), spelt(_require(label, "label", place, path)))
+
+
+def read_tagged(paths: Sequence[Path], columns: Columns = _FOUND) -> Iterator[Tagged]:
+    """Sentences with one label for each word."""
+    spelt = Spellings()
+    for path in _files(paths):
+        for sentence in read_sentences(path, columns):
+            words = tuple(tidy(word) or word for word, _ in sentence)
+            yield Tagged(words, tuple(spelt(label) for _, label in sentence))
+
+
+def read_questions(paths: Sequence[Path], columns: Columns = _FOUND) -> Iterator[Question]:
+    """Questions with their context and the answers in it."""
+    for path in _files(paths):
+        yield from read_squad(path, columns)
+
+
+def _files(paths: Sequence[Path]) -> list[Path]:
+    files = [Path(path) for path in paths]
+    if not files:
+        raise HeedfulError("Name at least one file of examples.")
+    for path in files:
+        if path.is_fifo() or path.is_char_device():
+            raise HeedfulError(f"{path} is a pipe, but examples are read twice. Save it to a file.")
+    return files
+
+
+def _is_table(path: Path, columns: Columns) -> bool:
+    return suffix(path) in _TABLES or bool(columns.text or columns.label or columns.delimiter)
+
+
+def _require(cell: str, what: str, place: str, path: Path) -> str:
+    if not cell:
+        raise HeedfulError(
+            f"{place} of {path} has no {what}. Fill it in, remove the row, "
+            "or choose other columns with --text and --label."
+        )
+    return cell

@@ -1,0 +1,89 @@
+"""Labels as people spell them: in any case, as numbers, and in another order than a model's."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from heedful.errors import HeedfulError, listing
+
+_NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_CLASSES = 20  # more whole numbers than this, and mostly with gaps between them, are quantities
+
+
+def composed(text: str) -> str:
+    """With each accent joined to its letter, which some systems save apart."""
+    return unicodedata.normalize("NFC", text)
+
+
+def tidy(text: str) -> str:
+    return composed(text.strip())
+
+
+def folded(name: str) -> str:
+    """What all spellings of a name have in common."""
+    return " ".join(tidy(name).casefold().split())
+
+
+def number(text: str) -> float | None:
+    """The number that a cell holds, with a decimal point or a decimal comma."""
+    if not _NUMBER.fullmatch(text := text.strip()):
+        return None
+    value = float(text.replace(",", ".").replace("−", "-"))
+    return value if math.isfinite(value) else None
+
+
+class Spellings(dict[str, str]):
+    """Gives each label the spelling under which it was first seen."""
+
+    def __call__(self, label: str) -> str:
+        if label[-1].isdigit() and number(label) is not None:
+            return label.strip()  # scores are too many to remember
+        return self.setdefault(folded(label), tidy(label))
+
+
+def as_numbers(labels: Sequence[str]) -> list[float] | None:
+    """The labels' values if they are scores to regress on, or None if they name classes."""
+    values = [value for value in map(number, labels) if value is not None]
+    distinct = set(values)
+    scattered = len(distinct) > _CLASSES and max(distinct) - min(distinct) > 2 * len(distinct)
+    if len(values) <= 0.8 * len(labels) or not (scattered or any(v % 1 for v in distinct)):
+        return None
+    return scores(labels)
+
+
+def scores(labels: Sequence[str]) -> list[float]:
+    """The values of labels that must all be numbers."""
+    values = [value for value in map(number, labels) if value is not None]
+    if len(values) < len(labels):
+        odd = listing({repr(label) for label in labels if number(label) is None})
+        raise HeedfulError(
+            f"The labels should be scores, but these are not numbers: {odd}. "
+            "Mend those rows, or choose another column with --label."
+        )
+    grouped = next((x for x in labels if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", x)), None)
+    if grouped and any("." in label for label in labels):
+        raise HeedfulError(
+            f"Some scores have a decimal point, so {grouped} can be read in two ways. "
+            "Write all with the same decimal mark, and without thousands separators."
+        )
+    return values
+
+
+def match_labels(found: Iterable[str], known: Sequence[str]) -> dict[str, str]:
+    """The model's label for each of the data's: by name, or else whole numbers as indices."""
+
+    def key(label: str) -> float | str:
+        value = number(label)
+        return folded(label) if value is None else value
+
+    labels, by_name = list(dict.fromkeys(found)), {key(label): label for label in known}
+    if not any(key(label) in by_name for label in labels):
+        by_name = dict(enumerate(known))  # type: ignore[arg-type]
+    if strangers := [label for label in labels if key(label) not in by_name]:
+        raise HeedfulError(
+            f"The data's labels are {listing(labels, 20)}, but the model's are "
+            f"{listing(known, 20)}. Rename {listing(strangers)} in the data, or choose another "
+            "column with --label."
+        )
+    return {label: label if label in known else by_name[key(label)] for label in labels}
