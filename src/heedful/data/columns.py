@@ -73,7 +73,7 @@ class Column:
 
     @property
     def prose(self) -> bool:
-        wordy = sum(bool(re.search(r"[^\W\d] +\S|[\u0e00-\ud7ff]{3}", c)) for c in self.cells)
+        wordy = sum(bool(re.search(r"[^\W\d]\s+\S|[\u0e00-\ud7ff]{3}", c)) for c in self.cells)
         return 2 * wordy > len(self.cells) and not self.categorical
 
     @property
@@ -81,7 +81,8 @@ class Column:
         """Whether it only numbers or names the rows."""
         codes = all(re.fullmatch(r"[A-Za-z_-]*\d[\w:-]*", cell) for cell in self.cells)
         unique = len(set(self.cells)) > 0.9 * len(self.cells)
-        return self.called(_IDS) or (self.index == 0 and codes and unique)
+        huge = self.numeric and all(x is None or x > 1e9 for x in map(number, self.cells))
+        return self.called(_IDS) or (unique and (huge or (self.index == 0 and codes)))
 
 
 def is_column_name(cell: str) -> bool:
@@ -116,8 +117,9 @@ class Chooser:
         self.label = None if columns.label is None else table[position(columns.label, names, where)]
         if self.label in self.texts:
             raise HeedfulError(f"--text and --label both name column {self.label} of {where}.")
-        self.free = [c for c in table if c.cells and c not in (*self.texts, self.label)]
-        if len(self.free) + len(self.texts) + bool(self.label) > 2:
+        used = [c for c in table if c.cells or c.called(f"{_TEXTS}|label")]
+        self.free = [column for column in used if column not in (*self.texts, self.label)]
+        if len(table) > 2:
             self.free = [column for column in self.free if not column.identifies]
 
     def text(self) -> list[Column]:
@@ -153,11 +155,11 @@ class Chooser:
     def _texts(self, most: int) -> list[Column]:
         likely = [c for c in self.free if c.prose or (c.called(_TEXTS) and not c.numeric)]
         named = [column for column in likely if column.called(_TEXTS)]
-        if len(likely) == most == 2 and (len(named) == 2 or not any(c.name for c in likely)):
-            return likely
-        stems = {re.sub(r"[\W_]*(\d|\b[ab]|_[ab])$", "", folded(c.name)) for c in likely}
-        if len(likely) == most == 2 and len(stems) == 1:  # as in s1 and s2
-            return likely
+        stems = {re.sub(r"\d|[\W_][ab]$", "", folded(c.name)) for c in likely}  # as in s1 and s2
+        if len(likely) == most == 2 and len(stems) == 1:
+            return sorted(likely, key=lambda column: folded(column.name))
+        if len(likely) == most == len(named) == 2:
+            return sorted(likely, key=lambda column: column.called("hypothesis|context|passage"))
         plain = [column for column in likely if folded(column.name) == "text"]
         worded = [column for column in self.free if not column.numeric]
         return [self._take("the texts with --text", plain, likely, worded, self.free)]
@@ -170,5 +172,5 @@ class Chooser:
                 f"Name the column of {self.where} that holds {what}. "
                 f"It has {', '.join(map(str, self.table))}."
             )
-        self.free.remove(found[0])
+        self.free = [column for column in self.free if column is not found[0]]
         return found[0]

@@ -74,7 +74,8 @@ def read_labelled(paths: Sequence[Path], columns: Columns = _FOUND) -> Iterator[
     spelt = Spellings()
     for path in _files(paths):
         for place, (*texts, label) in read_table(path, columns, Chooser.labelled):
-            yield Labelled(tuple(texts), spelt(_require(label, "label", place, path)))
+            filled = tuple(_require(text, "text", place, path) for text in texts)
+            yield Labelled(filled, spelt(_require(label, "label", place, path)))
 
 
 def read_tagged(paths: Sequence[Path], columns: Columns = _FOUND) -> Iterator[Tagged]:

@@ -33,13 +33,19 @@ def number(text: str) -> float | None:
     return value if math.isfinite(value) else None
 
 
-class Spellings(dict[str, str]):
+def _identity(label: str) -> float | str:
+    value = number(label)
+    return folded(label) if value is None else value
+
+
+class Spellings(dict[float | str, str]):
     """Gives each label the spelling under which it was first seen."""
 
     def __call__(self, label: str) -> str:
-        if label[-1].isdigit() and number(label) is not None:
+        key = _identity(label)
+        if isinstance(key, float) and (key % 1 or abs(key) > 1e6):
             return label.strip()  # scores are too many to remember
-        return self.setdefault(folded(label), tidy(label))
+        return self.setdefault(key, tidy(label))
 
 
 def as_numbers(labels: Sequence[str]) -> list[float] | None:
@@ -72,18 +78,13 @@ def scores(labels: Sequence[str]) -> list[float]:
 
 def match_labels(found: Iterable[str], known: Sequence[str]) -> dict[str, str]:
     """The model's label for each of the data's: by name, or else whole numbers as indices."""
-
-    def key(label: str) -> float | str:
-        value = number(label)
-        return folded(label) if value is None else value
-
-    labels, by_name = list(dict.fromkeys(found)), {key(label): label for label in known}
-    if not any(key(label) in by_name for label in labels):
-        by_name = dict(enumerate(known))  # type: ignore[arg-type]
-    if strangers := [label for label in labels if key(label) not in by_name]:
+    labels, by_name = list(dict.fromkeys(found)), {_identity(label): label for label in known}
+    if not any(_identity(label) in by_name for label in labels):
+        by_name = dict(enumerate(known))
+    if strangers := [label for label in labels if _identity(label) not in by_name]:
         raise HeedfulError(
             f"The data's labels are {listing(labels, 20)}, but the model's are "
             f"{listing(known, 20)}. Rename {listing(strangers)} in the data, or choose another "
             "column with --label."
         )
-    return {label: label if label in known else by_name[key(label)] for label in labels}
+    return {label: label if label in known else by_name[_identity(label)] for label in labels}

@@ -25,7 +25,7 @@ def read_objects(path: Path, encoding: str) -> Iterator[tuple[str, dict[str, Any
     """Each object with its place, such as "Line 3". A document of many lines is read whole."""
     lines = ((n, line) for n, line in enumerate(read_lines(path, encoding), 1) if line.strip())
     for count, (number, line) in enumerate(lines):
-        whole = count == 0 and suffix(path) != ".jsonl" and not line.rstrip().endswith("}")
+        whole = count == 0 and not line.rstrip().endswith("}")
         if whole:
             number, line = 1, "\n".join(read_lines(path, encoding))
         value = _parse(line, number, path)

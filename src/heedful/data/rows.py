@@ -100,7 +100,7 @@ def _quotes_enclose(lines: Iterator[str]) -> bool:
                 everywhere &= sum(map(bool, cells)) < 2
                 continue
             bare = any('"' in cell and cell.replace('"', '""') not in text for cell in cells)
-            swallowed = len(raw) > 1 and len(cells) > 1
+            swallowed = len(raw) > 1 and len(cells) > 1 and '"\t"' not in text
             if bare or (swallowed and all(line.count("\t") == len(cells) - 1 for line in raw)):
                 return False
             needed |= any(re.search(r'["\n\t,;]', c) and f'"{c[:1]}' in text for c in cells)

@@ -34,7 +34,7 @@ def read_squad(path: Path, columns: Columns) -> Iterator[Question]:
                 found = () if item.get("is_impossible") else _answers(answers)
                 located = tuple(_locate(text, start, context, where) for text, start in found)
                 yield Question(tidy(question), composed(context), located)
-        except (AttributeError, KeyError, TypeError, ValueError):
+        except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
             raise HeedfulError(
                 f"{where} is not in SQuAD's form: a question, a context, and answers that each "
                 "have a text and an answer_start."
