@@ -63,7 +63,8 @@ def choices(
 
 def sample(logits: Tensor, rules: Rules, draw: float) -> int:
     """The token at which the cumulative probability passes `draw`, after top-k and then top-p."""
-    scaled, tokens = (logits - logits.max())[None] / max(rules.temperature, 1e-6), None
+    peak = logits.max().clamp(min=-1e30)  # finite, even if every token is banned
+    scaled, tokens = (logits - peak)[None] / max(rules.temperature, 1e-6), None
     if rules.top_k:
         scaled, tokens = top_k(scaled, rules.top_k)
     weights = scaled.exp()

@@ -19,7 +19,7 @@ from heedful.kernels.launch import (
     helper,
     inlined,
     kernel,
-    tasks,
+    shares,
     threads_for,
 )
 from heedful.kernels.vector import (
@@ -92,17 +92,15 @@ def attend(
     out = queries.new_empty(queries.shape)
     threads = threads_for(4 * reach._pairs * heads * size)
     sequences = reach._fields[1]
-    run = -(-sequences // (8 * threads))  # neighbours are often beams, which share their keys
-    groups = min(
-        heads,
-        -(-threads // sequences) if reach._queries == sequences else -(-8 * threads // sequences),
-    )
+    # Lone queries are shared evenly, and neighbours kept together: beams have keys in common.
+    parts = threads if reach._queries == sequences else 8 * threads
+    groups = min(heads, -(-parts // sequences))
     _attend(
         *(address(queries, reach._queries, heads, size), queries.stride(0)),
         *(address(keys, slots, heads, size), keys.stride(0)),
         *(address(values, slots, heads, size), values.stride(0)),
         *(address(bias, heads, 2 * limit + 1), limit, *reach._fields),
-        *(out.data_ptr(), heads, size, scale, causal, groups, run),
+        *(out.data_ptr(), heads, size, scale, causal, groups, parts),
         threads=threads,
     )
     return out
@@ -126,7 +124,7 @@ def attend(
     scale=REAL,
     causal=INT,
     groups=INT,
-    run=INT,
+    parts=INT,
 )
 def _attend(job: Any) -> None:
     """A task is one sequence and a group of heads."""
@@ -137,31 +135,30 @@ def _attend(job: Any) -> None:
     block = shifted(scores, for_scores)
     keys = shifted(block, size * LANES + room)
     values = shifted(keys, size * room)
-    for task in tasks(job, -(-job.sequences // job.run) * job.groups):
-        run, group = divmod(task, job.groups)
-        for sequence in range(run * job.run, min((run + 1) * job.run, job.sequences)):
-            entry = shifted(job.table, sequence * (3 + job.longest))
-            start, count, known, slots = entry[0], entry[1], entry[2], shifted(entry, 3)
-            first, last = job.heads * group // job.groups, job.heads * (group + 1) // job.groups
-            if count <= _FEW_QUERIES:
-                for i in range(count):
-                    position = known - count + i
-                    seen = max(0, position + 1) if job.causal else known
-                    query = (job, start + i, position, slots, seen, first, last, scores)
-                    if size == 64:  # the usual size, with its loops unrolled
-                        _one_query(*query, 64)
-                    else:
-                        _one_query(*query, size)
-                continue
-            for head in range(first, last):
-                _gather(job.keys, job.key_stride, slots, known, head, size, keys)
-                _gather(job.values, job.value_stride, slots, known, head, size, values)
-                for i in range(0, count, LANES):
-                    position, lanes = known - count + i, min(LANES, count - i)
-                    seen = max(0, position + lanes) if job.causal else known
-                    _block_scores(job, start + i, lanes, head, keys, seen, block, scores)
-                    _block_bias(job, position, head, seen, block, scores)
-                    _block_sum(job, start + i, lanes, head, values, seen, block, scores)
+    for task in shares(job, job.sequences * job.groups, job.parts):
+        sequence, group = divmod(task, job.groups)
+        entry = shifted(job.table, sequence * (3 + job.longest))
+        start, count, known, slots = entry[0], entry[1], entry[2], shifted(entry, 3)
+        first, last = job.heads * group // job.groups, job.heads * (group + 1) // job.groups
+        if count <= _FEW_QUERIES:
+            for i in range(count):
+                position = known - count + i
+                seen = max(0, position + 1) if job.causal else known
+                query = (job, start + i, position, slots, seen, first, last, scores)
+                if size == 64:  # the usual size, with its loops unrolled
+                    _one_query(*query, 64)
+                else:
+                    _one_query(*query, size)
+            continue
+        for head in range(first, last):
+            _gather(job.keys, job.key_stride, slots, known, head, size, keys)
+            _gather(job.values, job.value_stride, slots, known, head, size, values)
+            for i in range(0, count, LANES):
+                position, lanes = known - count + i, min(LANES, count - i)
+                seen = max(0, position + lanes) if job.causal else known
+                _block_scores(job, start + i, lanes, head, keys, seen, block, scores)
+                _block_bias(job, position, head, seen, block, scores)
+                _block_sum(job, start + i, lanes, head, values, seen, block, scores)
     keep(space)
 
 

@@ -139,15 +139,22 @@ def kernel(**fields: Any) -> Callable[[Callable[[Any], None]], Kernel]:
 @helper
 def tasks(job: Any, count: int) -> Iterator[int]:
     """Those of the tasks 0 to count - 1 that this thread is the first to claim."""
-    return _claims(_counter(job), count)  # a generator given the job would copy it
+    return shares(job, count, count)
 
 
 @helper
-def _claims(counter: Any, count: int) -> Iterator[int]:
-    task = _increment(counter)
-    while task < count:
-        yield task
-        task = _increment(counter)
+def shares(job: Any, count: int, parts: int) -> Iterator[int]:
+    """`tasks`, claimed in `parts` runs of neighbours, which tend to stay in one core's cache."""
+    return _claims(_counter(job), count, parts)  # a generator given the job would copy it
+
+
+@helper
+def _claims(counter: Any, count: int, parts: int) -> Iterator[int]:
+    part = _increment(counter)
+    while part < parts:
+        for task in range(count * part // parts, count * (part + 1) // parts):  # noqa: UP028
+            yield task
+        part = _increment(counter)
 
 
 @intrinsic

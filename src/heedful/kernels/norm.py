@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from heedful.kernels.launch import FLOATS, INT, REAL, address, kernel, tasks, threads_for
+from heedful.kernels.launch import FLOATS, INT, REAL, address, kernel, shares, threads_for
 from heedful.kernels.vector import LANES, MULTIPLE, load, shifted, splat, store, total
 
 
@@ -40,17 +40,16 @@ def norm(x: Tensor, gain: Tensor, bias: Tensor | None, epsilon: float, centre: b
 )
 def _norm(job: Any) -> None:
     width, gain, bias, has_bias = job.width, job.gain, job.bias, job.has_bias
-    for part in tasks(job, job.parts):
-        for row in range(job.rows * part // job.parts, job.rows * (part + 1) // job.parts):
-            x, out = shifted(job.x, row * job.stride), shifted(job.out, row * width)
-            sums = squares = splat(0.0)
-            for k in range(0, width if job.centre else 0, LANES):
-                sums += load(x, k)
-            mean = splat(total(sums) / width)
-            for k in range(0, width, LANES):
-                deviation = load(x, k) - mean
-                squares += deviation * deviation
-            scale = splat(1 / np.sqrt(total(squares) / width + job.epsilon))
-            for k in range(0, width, LANES):
-                y = (load(x, k) - mean) * scale * load(gain, k)
-                store(out, k, y + load(bias, k) if has_bias else y)
+    for row in shares(job, job.rows, job.parts):
+        x, out = shifted(job.x, row * job.stride), shifted(job.out, row * width)
+        sums = squares = splat(0.0)
+        for k in range(0, width if job.centre else 0, LANES):
+            sums += load(x, k)
+        mean = splat(total(sums) / width)
+        for k in range(0, width, LANES):
+            deviation = load(x, k) - mean
+            squares += deviation * deviation
+        scale = splat(1 / np.sqrt(total(squares) / width + job.epsilon))
+        for k in range(0, width, LANES):
+            y = (load(x, k) - mean) * scale * load(gain, k)
+            store(out, k, y + load(bias, k) if has_bias else y)

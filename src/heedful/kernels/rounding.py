@@ -40,7 +40,7 @@ from heedful.kernels.vector import (
 )
 
 # A byte spans this multiple of a typical lane's peak. More is faster, and less is more exact.
-_HEADROOM = 1.4
+_HEADROOM = 1.25
 
 
 class Int8Matrix:

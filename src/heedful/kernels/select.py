@@ -6,12 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from heedful.kernels.launch import FLOATS, INT, INTS, address, helper, kernel, tasks, threads_for
+from heedful.kernels.launch import FLOATS, INT, INTS, address, helper, kernel, shares, threads_for
 from heedful.kernels.vector import (
     LANES,
     any_above,
     dot,
     exp,
+    fetch,
     keep,
     largest,
     load,
@@ -22,13 +23,13 @@ from heedful.kernels.vector import (
     total,
 )
 
-_ROWS = {"x": FLOATS, "stride": INT, "rows": INT, "width": INT}
+_ROWS = {"x": FLOATS, "stride": INT, "rows": INT, "width": INT, "parts": INT}
 _GROUP = 4 * LANES  # entries that are passed over together
 
 
-def _rows(x: Tensor) -> tuple[int, int, int, int]:
+def _rows(x: Tensor) -> tuple[int, ...]:
     rows, width = x.shape
-    return address(x, rows, width), x.stride(0), rows, width
+    return address(x, rows, width), x.stride(0), rows, width, _threads(x)
 
 
 def _threads(x: Tensor) -> int:
@@ -66,7 +67,7 @@ def rescore(y: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None, count: in
 
 @kernel(**_ROWS, count=INT, values=FLOATS, places=INTS)
 def _top_k(job: Any) -> None:
-    for row in tasks(job, job.rows):
+    for row in shares(job, job.rows, job.parts):
         values, places = shifted(job.values, row * job.count), shifted(job.places, row * job.count)
         _select(shifted(job.x, row * job.stride), job.width, job.count, values, places)
 
@@ -74,8 +75,9 @@ def _top_k(job: Any) -> None:
 @kernel(**_ROWS, out=FLOATS)
 def _log_sum_exp(job: Any) -> None:
     width, whole = job.width, job.width - job.width % LANES
-    for row in tasks(job, job.rows):
+    for row in shares(job, job.rows, job.parts):
         x, lanes, sums = shifted(job.x, row * job.stride), splat(-3e38), splat(0.0)
+        later = shifted(x, job.stride)
         for k in range(0, whole, LANES):
             lanes = maximum(load(x, k), lanes)
         peak = largest(lanes)
@@ -83,6 +85,7 @@ def _log_sum_exp(job: Any) -> None:
             peak = max(peak, x[k])
         for k in range(0, whole, LANES):
             sums += exp(load(x, k) - peak)
+            fetch(later, k, LANES)  # while the arithmetic is the limit
         mass = total(sums)
         for k in range(whole, width):
             mass += np.exp(x[k] - peak)
@@ -102,7 +105,7 @@ def _log_sum_exp(job: Any) -> None:
 )
 def _rescore(job: Any) -> None:
     values, places = np.empty(job.count, np.float32), np.empty(job.count, np.int64)
-    for row in tasks(job, job.rows):
+    for row in shares(job, job.rows, job.parts):
         y, inputs = shifted(job.x, row * job.stride), shifted(job.inputs, row * job.input_stride)
         _select(y, job.width, job.count, start_of(values), start_of(places))
         for place in places:

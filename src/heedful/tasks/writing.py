@@ -12,7 +12,7 @@ from heedful.errors import HeedfulError, listing, require_count
 from heedful.tasks.job import checked, require_task
 from heedful.text.tokenizer import Ids
 
-_ROWS = 128  # in a decoding step: enough to keep the processor busy, few enough for its caches
+_ROWS = 192  # in a decoding step: enough to keep the processor busy, few enough for its caches
 _SAMPLING = ("top_k", "top_p", "seed")
 _NOT_IMPLEMENTED = {  # decoding settings, with the values at which they do nothing
     **dict.fromkeys(("typical_p", "num_beam_groups", "encoder_repetition_penalty"), 1),

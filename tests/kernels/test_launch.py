@@ -1,0 +1,76 @@
+import multiprocessing
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import torch
+
+from heedful import kernels
+from heedful.kernels import launch
+from heedful.kernels.vector import FEATURES
+
+
+def product_is_right(seed):
+    generator = torch.Generator().manual_seed(seed)
+    x, weight = torch.randn(2, 200, 256, generator=generator)
+    return all(torch.allclose(kernels.linear(x, weight), x @ weight.T, atol=1e-3) for _ in range(9))
+
+
+def test_several_python_threads_may_call_at_once():
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(product_is_right, range(8), timeout=120))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_does_not_wait_for_its_parents_threads():
+    assert product_is_right(0)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: os._exit(0 if product_is_right(1) else 1), daemon=True
+    )
+    child.start()
+    child.join(120)
+    assert child.exitcode == 0
+
+
+def test_python_threads_stand_in_where_openmp_cannot_be_reached(monkeypatch):
+    monkeypatch.setattr(launch, "_openmp_team", lambda: None)
+    assert product_is_right(0)
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"cpu.max": "200000 100000\n"}, 2),
+        ({"cpu.max": "50000 100000\n"}, 1),
+        ({"cpu.max": "max 100000\n"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "300000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 64),
+        ({}, 64),
+    ],
+)
+def test_threads_follow_a_containers_quota(tmp_path, monkeypatch, files, expected):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    chosen, quota = [], launch.cpu_quota
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
+    monkeypatch.setattr(torch, "set_num_threads", chosen.append)
+    monkeypatch.setattr(launch, "cpu_quota", lambda: quota(tmp_path))
+    kernels.use_threads(None)
+    assert chosen == [expected]
+
+
+@pytest.mark.skipif("+avx2" not in FEATURES, reason="needs an x86 processor with AVX2")
+@pytest.mark.parametrize(("name", "features"), [("x86-64", "+sse2"), ("haswell", "+avx2,+fma")])
+def test_the_kernels_are_right_on_processors_without_vnni(name, features):
+    tests = Path(__file__).with_name("test_operations.py")
+    chosen = os.environ | {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
+    run = subprocess.run(
+        [sys.executable, "-m", "pytest", "-qx", tests], env=chosen, capture_output=True
+    )
+    assert run.returncode == 0, run.stdout.decode()[-3000:]

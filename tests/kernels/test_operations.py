@@ -1,0 +1,190 @@
+"""Each kernel against its PyTorch form, on odd shapes, extreme values and 1 to 8 threads."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.nn import functional
+from torch.testing import assert_close
+
+from heedful import kernels
+from heedful.kernels import launch
+from heedful.model.attention import Scope, attend
+from heedful.model.layers import ACTIVATIONS
+from heedful.model.packing import Layout
+
+quick = settings(max_examples=40, deadline=None, derandomize=True)
+seeds, threads = st.integers(0, 2**31), st.integers(1, 8)
+activations = st.sampled_from(list(ACTIVATIONS))
+
+
+@pytest.fixture(autouse=True, scope="module")
+def share_even_small_work():
+    before = torch.get_num_threads()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(launch, "_WORTH_SHARING", 0)
+        yield
+    torch.set_num_threads(before)
+
+
+def begin(seed, count):
+    torch.manual_seed(seed)
+    torch.set_num_threads(count)
+
+
+@quick
+@given(seeds, threads, st.integers(0, 150), st.integers(1, 9), st.integers(1, 200), activations)
+def test_float_product_equals_pytorch(seed, count, rows, sixteens, width, activation):
+    begin(seed, count)
+    x = torch.randn(rows, 16 * sixteens + 5)[:, 5:]
+    weight, bias = torch.randn(width, 16 * sixteens), torch.randn(width) if seed % 2 else None
+    exact = x.double() @ weight.double().T + (0 if bias is None else bias)
+    result = kernels.linear(x, weight, bias, activation)
+    assert_close(result, ACTIVATIONS[activation](exact).float(), atol=3e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("activation", list(ACTIVATIONS))
+def test_activations_hold_from_tiny_to_huge(activation):
+    sizes = torch.cat([torch.linspace(0, 12, 4000), torch.logspace(-30, 12, 96)])
+    x = torch.cat([sizes, -sizes]).view(-1, 16)
+    result = kernels.linear(x, torch.eye(16), None, activation)
+    assert_close(result, ACTIVATIONS[activation](x.double()).float(), atol=1e-6, rtol=1e-6)
+
+
+@quick
+@given(seeds, threads, st.integers(1, 150), st.integers(1, 700), st.integers(1, 200), st.booleans())
+def test_int8_product_is_within_its_rounding(seed, count, rows, depth, width, standardise):
+    begin(seed, count)
+    x = torch.randn(rows, depth) * 10 ** torch.randint(-12, 12, (rows, 1)).float()
+    x[:, seed % depth] *= 60
+    weight = torch.randn(width, depth)
+    result = kernels.linear_int8(x, kernels.Int8Matrix(weight, standardise))
+    scale = x.double().norm(dim=1, keepdim=True) * weight.abs().max()
+    assert ((result - x.double() @ weight.double().T).abs() / scale).max() < 0.025
+
+
+def test_int8_product_adds_the_bias_and_applies_the_activation():
+    begin(0, 2)
+    x, weight, bias = torch.randn(9, 70), torch.randn(131, 70), torch.randn(131)
+    matrix = kernels.Int8Matrix(weight)
+    expected = functional.gelu(kernels.linear_int8(x, matrix) + bias)
+    assert_close(kernels.linear_int8(x, matrix, bias, "gelu"), expected)
+
+
+@pytest.mark.parametrize("depth", [64, 4096, 16384])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_int8_sums_do_not_saturate(depth, sign):
+    x, weight = torch.full((7, depth), 3.0 * sign), torch.full((5, depth), 2.0)
+    result = kernels.linear_int8(x, kernels.Int8Matrix(weight))
+    assert_close(result, x @ weight.T, rtol=1e-4, atol=0)
+
+
+def test_an_outlying_feature_does_not_drown_the_others():
+    begin(0, 2)
+    x, weight = torch.randn(20, 768), torch.randn(64, 768)
+    x[:, 5], weight[:, 5] = 200, 0
+    exact = x @ weight.T
+    assert (kernels.linear_int8(x, kernels.Int8Matrix(weight)) - exact).norm() < 0.02 * exact.norm()
+
+
+@quick
+@given(seeds, threads, st.integers(2, 150))
+def test_a_row_does_not_depend_on_its_batch_or_the_threads(seed, count, rows):
+    begin(seed, count)
+    x, weight = torch.randn(rows, 96), torch.randn(77, 96)
+    x[0] *= 1e9
+    matrix = kernels.Int8Matrix(weight)
+    together = kernels.linear(x, weight)[-1:], kernels.linear_int8(x, matrix)[-1:]
+    torch.set_num_threads(1)
+    assert torch.equal(together[0], kernels.linear(x[-1:], weight))
+    assert torch.equal(together[1], kernels.linear_int8(x[-1:], matrix))
+
+
+@pytest.mark.parametrize("broken", [torch.nan, torch.inf])
+def test_a_broken_row_shows_and_spares_the_others(broken):
+    x = torch.ones(3, 32)
+    x[1, 7], x[2] = broken, 0
+    result = kernels.linear_int8(x, kernels.Int8Matrix(torch.ones(4, 32)), None, "relu")
+    assert result[1].isnan().all()
+    assert_close(result[[0, 2]], torch.tensor([[32.0] * 4, [0.0] * 4]))
+
+
+@quick
+@given(seeds, threads, st.integers(0, 40), st.integers(1, 60), st.sampled_from([1e-8, 1, 1e8]))
+def test_norms_equal_pytorch(seed, count, rows, sixteens, size):
+    begin(seed, count)
+    width = 16 * sixteens
+    x, gain, bias = (torch.randn(rows, width) + 3) * size, torch.randn(width), torch.randn(width)
+    layer, rms = (
+        functional.layer_norm(x, [width], gain, bias),
+        functional.rms_norm(x, [width], gain, 1e-6),
+    )
+    assert_close(kernels.norm(x, gain, bias, 1e-5, True), layer, atol=1e-5, rtol=1e-5)
+    assert_close(kernels.norm(x, gain, None, 1e-6, False), rms, atol=1e-5, rtol=1e-5)
+
+
+@quick
+@given(seeds, threads, st.integers(1, 9), st.integers(1, 3000), st.integers(1, 40))
+def test_top_k_and_log_sum_exp_equal_pytorch(seed, count, rows, width, k):
+    begin(seed, count)
+    x = (torch.randn(rows, width) * 30).round()  # with ties
+    x[:, 1::3] = -torch.inf
+    values, places = kernels.top_k(x, min(k, width))
+    expected = x.sort(descending=True, stable=True)
+    assert torch.equal(values, expected.values[:, :k])
+    assert torch.equal(places, expected.indices[:, :k])
+    assert_close(kernels.log_sum_exp(x), x.logsumexp(1))
+
+
+def test_rescoring_makes_the_best_entries_exact_and_leaves_the_rest():
+    begin(0, 2)
+    x, weight, bias = torch.randn(5, 50), torch.randn(300, 50), torch.randn(300)
+    exact = functional.linear(x, weight, bias)
+    rough = exact + 0.1 * torch.randn(5, 300)
+    best = rough.topk(8).indices
+    expected = rough.scatter(1, best, exact.gather(1, best))
+    kernels.rescore(rough, x, weight, bias, 8)
+    assert_close(rough, expected)
+
+
+@quick
+@given(
+    seeds,
+    threads,
+    st.lists(st.tuples(st.integers(1, 40), st.integers(0, 30)), min_size=1, max_size=5),
+    st.sampled_from([(1, 16), (3, 48), (4, 64)]),
+    st.booleans(),
+    st.sampled_from([None, 0, 6]),
+)
+def test_attention_equals_the_formula(seed, count, sequences, shape, causal, limit):
+    begin(seed, count)
+    lengths, earlier = np.array(sequences).T
+    slots = np.random.default_rng(seed).integers(0, 90, (len(lengths), 70))
+    bias = None if limit is None else torch.randn(shape[0], 2 * limit + 1)
+    scope = Scope(Layout(lengths, lengths + earlier, slots), causal, bias=bias)
+    queries = torch.randn(int(lengths.sum()), 2, *shape)[:, 1] * (1 + 9 * (seed % 2))
+    keys, values = torch.randn(90, 2, *shape).unbind(1)
+    expected = attend(queries.double(), keys.double(), values.double(), scope, 0.2)
+    result = kernels.attend(queries, keys, values, scope.layout, 0.2, causal, bias)
+    assert_close(result, expected.float(), atol=5e-5, rtol=1e-5)
+
+
+def test_arguments_that_would_reach_outside_memory_are_refused():
+    x, one = torch.ones(2, 16), np.array([1])
+    beyond = kernels.Reach(one, one, np.array([[2]]))
+    for call in (
+        lambda: kernels.linear(x, torch.ones(4, 32)),
+        lambda: kernels.linear(x.half(), torch.ones(4, 16)),
+        lambda: kernels.linear(x, torch.ones(4, 16), torch.ones(3)),
+        lambda: kernels.linear(torch.ones(16, 2).T, torch.ones(4, 16)),
+        lambda: kernels.linear_int8(x, kernels.Int8Matrix(torch.ones(4, 17))),
+        lambda: kernels.norm(x, torch.ones(8), None, 1e-5, True),
+        lambda: kernels.top_k(x, 17),
+        lambda: kernels.rescore(x, x, torch.ones(15, 16), None, 1),
+        lambda: kernels.attend(x[:1, None], x[:, None], x[:, None], beyond, 1, False),
+        lambda: kernels.Reach(one, one + 1, np.array([[0]])),
+        lambda: kernels.Reach(one, one, np.array([[-1]])),
+    ):
+        with pytest.raises(ValueError):
+            call()
