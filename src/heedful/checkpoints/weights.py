@@ -49,7 +49,10 @@ def standardise(weights: Weights, family: Family, config: Config) -> Weights:
     for name, tensor in weights.items():
         name = name.removeprefix(family.prefix)
         named[re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", name))] = tensor
-    for copy, original in family.copies.items() if not config.decoder_vocabulary else ():
+    if config.decoder_vocabulary:  # each stack has its own embeddings, even if they are saved once
+        own = {copy: named[name] for copy, name in family.copies.items() if name in named}
+        return own | {k: v for k, v in named.items() if k not in family.copies.values()}
+    for copy, original in family.copies.items():
         if copy in named and torch.equal(named.setdefault(original, named[copy]), named[copy]):
             del named[copy]
     return named

@@ -7,8 +7,10 @@ from heedful.model.config import Task
 
 
 def config(settings: Settings, task: Task | None) -> dict[str, Any]:
+    vocabulary = settings.get("vocab_size", 50_265)
     return dict(
-        vocabulary=settings.get("vocab_size", 50_265),
+        vocabulary=vocabulary,
+        decoder_vocabulary=None if settings.get("tie_word_embeddings", True) else vocabulary,
         width=settings.get("d_model", 1024),
         heads=settings.get("encoder_attention_heads", 16),
         feed_forward=settings.get("encoder_ffn_dim", 4096),
@@ -42,6 +44,7 @@ def _stack(side: str) -> Names:
         "feed_forward_norm": "final_layer_norm",
     }
     return {
+        f"{side}_embedding": f"{side}.embed_tokens",  # if the stacks do not share one
         f"{side}.positions": f"{side}.embed_positions",
         f"{side}.embedding_norm": f"{side}.layernorm_embedding",
         **within(f"{side}.blocks.{{n}}.", f"{side}.layers.{{n}}.", block),

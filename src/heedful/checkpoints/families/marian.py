@@ -19,11 +19,6 @@ FAMILY = replace(
     bart.FAMILY,
     config=_config,
     tokenizer="Marian",
-    body={
-        **bart.FAMILY.body,
-        "encoder_embedding": "encoder.embed_tokens",
-        "decoder_embedding": "decoder.embed_tokens",
-    },
     heads={"generate": bart.FAMILY.heads["generate"]},
     spare=("*coder.embed_positions.weight",),
 )
