@@ -167,6 +167,11 @@ class Chooser:
     def _take(self, what: str, *guesses: list[Column]) -> Column:
         """The first guess that finds anything must find exactly one."""
         found = next(filter(None, guesses), [])
+        if not found and len(self.table) == 1:
+            raise HeedfulError(
+                f"{self.where} has only one column. Check --delimiter, or for parallel text "
+                "name both files."
+            )
         if len(found) != 1:
             raise HeedfulError(
                 f"Name the column of {self.where} that holds {what}. "

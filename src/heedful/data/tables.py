@@ -74,7 +74,7 @@ def _below_header(path: Path, columns: Columns) -> tuple[list[str], Iterator[Row
         (i for i, row in enumerate(sample[:_TITLES]) if row.filled > 1 and len(row.cells) >= width),
         0,
     )
-    if width == 1 or any(row.filled > 1 and _names(row, columns) for row in sample[:top]):
+    if width == 1 or any(row.filled > 1 and _usual(row) for row in sample[:top]):
         top = 0
     header = columns.header
     if header is None:
@@ -91,21 +91,28 @@ def _commonest(widths: list[int]) -> int:
     return max(Counter(widths).items(), key=lambda item: (item[1], item[0]))[0]
 
 
-def _names(row: Row, columns: Columns) -> bool:
-    """Whether the row holds the names that the user gave, or else mostly usual ones."""
+def _given(row: Row, columns: Columns) -> bool:
+    """Whether the row holds a name that the user gave."""
     given = {folded(name) for name in (*columns.text, columns.label or "1") if not name.isdecimal()}
-    usual = sum(map(is_column_name, row.cells))
-    return bool(given & set(map(folded, row.cells))) or 2 * usual > row.filled
+    return bool(given & set(map(folded, row.cells)))
+
+
+def _usual(row: Row) -> bool:
+    return 2 * sum(map(is_column_name, row.cells)) > row.filled
+
+
+def _repeats(column: Column) -> bool:
+    """Whether it may hold labels. A column of texts may well hold the word "text"."""
+    return column.categorical or (len(column.cells) < 20 and not column.prose)
 
 
 def _is_header(first: Row, rest: list[Row], columns: Columns, path: Path) -> bool:
-    if _names(first, columns):
-        return True
+    rest = [row for row in rest if row.cells != first.cells]
     table = [column for column in _profile(first.cells, rest) if column.name and column.cells]
-    short = [column for column in table if not column.prose and column.length < 30]
-    if any(number(cell) is not None for cell in first.cells) or any(
-        folded(column.name) in map(folded, column.cells) for column in short
-    ):
+    recurs = any(folded(c.name) in map(folded, c.cells) for c in table if _repeats(c))
+    if _given(first, columns) or (_usual(first) and not recurs):
+        return True
+    if recurs or any(number(cell) is not None for cell in first.cells):
         return False
     if any(len(cell.split()) > 3 or re.search(r"[.!?。！？]$", cell) for cell in first.cells):
         return False

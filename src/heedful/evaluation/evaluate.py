@@ -1,0 +1,68 @@
+"""From a model and files to a report. The model's head says what the files must hold."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from heedful.data.examples import (
+    Columns,
+    read_labelled,
+    read_pairs,
+    read_questions,
+    read_tagged,
+    read_text,
+)
+from heedful.errors import HeedfulError, listing
+from heedful.evaluation import judges
+from heedful.evaluation.likelihood import masked_loss, target_loss, text_loss
+from heedful.evaluation.metrics import Report
+from heedful.tasks.job import ModelOrName, resolve
+from heedful.tasks.languages import direction
+
+_WAYS: dict[str | None, tuple[Any, Any]] = {  # for each head, its reader and its judge
+    "generate": (read_text, text_loss),
+    "fill": (read_text, masked_loss),
+    "classify": (read_labelled, judges.judge_labelled),
+    "tag": (read_tagged, judges.judge_tagged),
+    "answer": (read_questions, judges.judge_questions),
+    None: (read_labelled, judges.judge_similarity),
+}
+
+
+def evaluate(
+    *files: str | os.PathLike[str],
+    model: ModelOrName,
+    text: str | Sequence[str] = (),
+    label: str | None = None,
+    encoding: str = "utf-8",
+    header: bool | None = None,
+    delimiter: str | None = None,
+    quoting: bool | None = None,
+    sheet: str | None = None,
+    batch_size: int | None = None,
+    **options: Any,
+) -> Report:
+    """Score a model on files that hold the right answers.
+
+    `text` to `sheet` describe the files. An encoder-decoder also takes `to`, `source` and the
+    decoding options, and a language model takes `stride`.
+    """
+    if model is None:
+        raise HeedfulError("Name the model to evaluate, with --model.")
+    texts = (text,) if isinstance(text, str | int) else tuple(text or ())
+    columns = Columns(texts, label, encoding, header, delimiter, quoting, sheet)
+    paths, loaded = [Path(file) for file in files], resolve(model, "")
+    given = {key: value for key, value in options.items() if value is not None}
+    task = loaded.config.task
+    if task == "generate" and loaded.config.encoder_layers:
+        if "n_best" in given:
+            raise HeedfulError("Only the best output is evaluated, so n_best cannot act.")
+        pairs = list(read_pairs(paths, columns))
+        report = judges.judge_pairs(loaded, pairs, batch_size=batch_size, **given)
+        way = direction(loaded, given.get("to"), given.get("source"))
+        return report | target_loss(loaded, pairs, way, batch_size=batch_size)
+    if idle := given.keys() - ({"stride"} if task == "generate" else set()):
+        raise HeedfulError(f"In evaluating {loaded.name}, {listing(idle)} cannot act.")
+    reader, judge = _WAYS[task]
+    return judge(loaded, reader(paths, columns), batch_size=batch_size, **given)
