@@ -13,6 +13,7 @@ from heedful.kernels import launch
 from heedful.model.attention import Scope, attend
 from heedful.model.layers import ACTIVATIONS
 from heedful.model.packing import Layout
+from heedful.model.positions import rotate
 
 quick = settings(max_examples=40, deadline=None, derandomize=True)
 seeds, threads = st.integers(0, 2**31), st.integers(1, 8)
@@ -188,3 +189,36 @@ def test_arguments_that_would_reach_outside_memory_are_refused():
     ):
         with pytest.raises(ValueError):
             call()
+
+
+@quick
+@given(
+    seeds,
+    threads,
+    st.lists(st.tuples(st.integers(1, 40), st.integers(0, 30)), min_size=1, max_size=5),
+    st.sampled_from([(1, 16), (3, 32), (2, 64)]),
+    st.booleans(),
+)
+def test_attentions_gradient_equals_autograds(seed, count, sequences, shape, causal):
+    begin(seed, count)
+    lengths, extra = np.array(sequences).T
+    scope = Scope(Layout.between(lengths, lengths + extra), causal)
+    queries = torch.randn(int(lengths.sum()), *shape, requires_grad=True)
+    both = torch.randn(int((lengths + extra).sum()), 2, *shape, requires_grad=True)
+    upstream = torch.randn_like(queries)
+    result = kernels.Attention.apply(queries, *both.unbind(1), scope.layout, 0.2, causal)
+    expected = attend(queries.double(), *both.double().unbind(1), scope, 0.2).float()
+    gradients = (torch.autograd.grad(y, (queries, both), upstream) for y in (result, expected))
+    assert_close(*gradients, atol=2e-5, rtol=1e-5)
+
+
+@quick
+@given(seeds, threads, st.integers(1, 40), st.sampled_from([(1, 32), (3, 64)]))
+def test_rotation_and_its_gradient_equal_pytorch(seed, count, tokens, shape):
+    begin(seed, count)
+    x = torch.randn(tokens, 3, *shape, requires_grad=True)
+    turns, upstream = 9 * torch.randn(tokens, shape[1] // 2), torch.randn(tokens, *shape)
+    result = kernels.Rotation.apply(x[:, 1], turns.cos(), turns.sin())
+    expected = rotate(x[:, 1].double(), turns).float()
+    assert_close(result, expected)
+    assert_close(*(torch.autograd.grad(y, x, upstream) for y in (result, expected)))

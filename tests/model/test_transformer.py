@@ -19,6 +19,7 @@ from heedful.model import (
     rotate,
     sinusoids,
 )
+from heedful.model.layers import dropout
 from heedful.model.positions import angles
 
 SMALL = Config(
@@ -101,10 +102,12 @@ def test_the_encoder_decoder_equals_pytorchs_own_layers(pre_norm):
     assert_close(logits, states[1] @ ours.embedding.weight.T, atol=1e-5, rtol=1e-5)
 
 
+@torch.no_grad()  # which takes the plain PyTorch forms
 def test_kernels_the_formula_and_the_fused_form_agree(model, monkeypatch):
     expected = model(Packed.of(TARGETS), sources(model))
-    with torch.inference_mode():
-        assert_close(model(Packed.of(TARGETS), sources(model)), expected, atol=2e-5, rtol=1e-5)
+    for mode in (torch.inference_mode, torch.enable_grad):
+        with mode():
+            assert_close(model(Packed.of(TARGETS), sources(model)), expected, atol=2e-5, rtol=1e-5)
     module = importlib.import_module("heedful.model.attention")
     monkeypatch.setattr(module, "attention", module.fused)
     assert_close(model(Packed.of(TARGETS), sources(model)), expected, atol=2e-5, rtol=1e-5)
@@ -153,6 +156,14 @@ def test_a_packed_batch_has_the_gradients_of_its_sequences_alone(model):
         model(Packed.of(TARGETS), sources(model))
     alone = sum(gradients([t], [s]) for t, s in zip(TARGETS, SOURCES, strict=True))
     assert_close(gradients(TARGETS, SOURCES), alone, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("rate", [0.0, 0.1, 0.5])
+def test_dropout_zeroes_its_share_and_keeps_the_mean(rate):
+    torch.manual_seed(0)
+    dropped = dropout(torch.ones(999, 101), rate)
+    assert (dropped == 0).float().mean() == pytest.approx(rate, abs=0.005)
+    assert dropped.max() == pytest.approx(1 / (1 - rate))
 
 
 def test_a_fully_masked_row_is_finite():

@@ -5,17 +5,21 @@ memory, so each checks its arguments' types and shapes first.
 """
 
 from heedful.kernels.attention import Reach, attend
-from heedful.kernels.launch import serves, use_threads
+from heedful.kernels.attention_gradient import Attention
+from heedful.kernels.launch import serves, serves_training, use_threads
 from heedful.kernels.linear import linear, linear_int8
 from heedful.kernels.norm import norm
+from heedful.kernels.rotary import Rotation
 from heedful.kernels.rounding import Int8Matrix
 from heedful.kernels.select import log_sum_exp, rescore, top_k
 from heedful.kernels.vector import MULTIPLE
 
 __all__ = [
     "MULTIPLE",
+    "Attention",
     "Int8Matrix",
     "Reach",
+    "Rotation",
     "attend",
     "linear",
     "linear_int8",
@@ -23,6 +27,7 @@ __all__ = [
     "norm",
     "rescore",
     "serves",
+    "serves_training",
     "top_k",
     "use_threads",
 ]

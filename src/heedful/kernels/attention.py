@@ -15,13 +15,14 @@ from heedful.kernels.launch import (
     INT,
     INTS,
     REAL,
+    Kernel,
     address,
-    helper,
     inlined,
     kernel,
     shares,
     threads_for,
 )
+from heedful.kernels.query_blocks import UNSEEN, distance_bias, gather, mix, weigh
 from heedful.kernels.vector import (
     LANES,
     MULTIPLE,
@@ -29,7 +30,6 @@ from heedful.kernels.vector import (
     exp,
     fetch,
     keep,
-    lane_numbers,
     largest,
     load,
     maximum,
@@ -38,11 +38,9 @@ from heedful.kernels.vector import (
     start_of,
     store,
     total,
-    where_negative,
 )
 
 _FEW_QUERIES = 3
-_UNSEEN = -1e30
 
 
 class Reach:
@@ -82,6 +80,24 @@ def attend(
     The size is a multiple of 16. `bias[head, limit + d]` is added to the score of a key d places
     after its query, with d clipped to ±limit. A query with no keys gives zeros.
     """
+    out = queries.new_empty(queries.shape)
+    launch_attention(_attend, queries, keys, values, reach, scale, causal, bias, out)
+    return out
+
+
+def launch_attention(
+    run: Kernel,
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    reach: Reach,
+    scale: float,
+    causal: bool,
+    bias: Tensor | None,
+    out: Tensor,
+    *more: int,
+) -> None:
+    """Check the arguments of a kernel that has ATTENTION's fields, and share out its work."""
     (_, heads, size), slots = queries.shape, keys.shape[0]
     if size % MULTIPLE or reach._last_slot >= slots:
         raise ValueError(f"heads must be a multiple of {MULTIPLE} wide, and slots within the keys")
@@ -89,43 +105,30 @@ def attend(
         raise ValueError("a token's heads must lie side by side")
     limit = -1 if bias is None else bias.shape[1] // 2
     bias = None if bias is None else bias.contiguous()
-    out = queries.new_empty(queries.shape)
-    threads = threads_for(4 * reach._pairs * heads * size)
-    sequences = reach._fields[1]
+    threads, sequences = threads_for(4 * reach._pairs * heads * size), reach._fields[1]
     # Lone queries are shared evenly, and neighbours kept together: beams have keys in common.
     parts = threads if reach._queries == sequences else 8 * threads
-    groups = min(heads, -(-parts // sequences))
-    _attend(
+    run(
         *(address(queries, reach._queries, heads, size), queries.stride(0)),
         *(address(keys, slots, heads, size), keys.stride(0)),
         *(address(values, slots, heads, size), values.stride(0)),
         *(address(bias, heads, 2 * limit + 1), limit, *reach._fields),
-        *(out.data_ptr(), heads, size, scale, causal, groups, parts),
+        *(address(out, reach._queries, heads, size), heads, size, scale, causal),
+        *(min(heads, -(-parts // sequences)), parts, *more),
         threads=threads,
     )
-    return out
 
 
-@kernel(
-    queries=FLOATS,
-    query_stride=INT,
-    keys=FLOATS,
-    key_stride=INT,
-    values=FLOATS,
-    value_stride=INT,
-    bias=FLOATS,
-    limit=INT,
-    table=INTS,
-    sequences=INT,
-    longest=INT,
-    out=FLOATS,
-    heads=INT,
-    size=INT,
-    scale=REAL,
-    causal=INT,
-    groups=INT,
-    parts=INT,
-)
+ATTENTION = {
+    "queries": FLOATS, "query_stride": INT, "keys": FLOATS, "key_stride": INT,
+    "values": FLOATS, "value_stride": INT, "bias": FLOATS, "limit": INT,
+    "table": INTS, "sequences": INT, "longest": INT,
+    "out": FLOATS, "heads": INT, "size": INT, "scale": REAL, "causal": INT,
+    "groups": INT, "parts": INT,
+}
+
+
+@kernel(**ATTENTION)
 def _attend(job: Any) -> None:
     """A task is one sequence and a group of heads."""
     size, room = job.size, job.longest + 2 * LANES
@@ -151,22 +154,14 @@ def _attend(job: Any) -> None:
                     _one_query(*query, size)
             continue
         for head in range(first, last):
-            _gather(job.keys, job.key_stride, slots, known, head, size, keys)
-            _gather(job.values, job.value_stride, slots, known, head, size, values)
+            gather(job.keys, job.key_stride, slots, known, head, size, keys)
+            gather(job.values, job.value_stride, slots, known, head, size, values)
             for i in range(0, count, LANES):
-                position, lanes = known - count + i, min(LANES, count - i)
-                seen = max(0, position + lanes) if job.causal else known
-                _block_scores(job, start + i, lanes, head, keys, seen, block, scores)
-                _block_bias(job, position, head, seen, block, scores)
-                _block_sum(job, start + i, lanes, head, values, seen, block, scores)
+                lanes, position = min(LANES, count - i), known - count + i
+                seen = weigh(job, start + i, lanes, position, head, keys, known, block, scores)
+                out = shifted(job.out, ((start + i) * job.heads + head) * size)
+                mix(scores, seen, values, size, block, out, job.heads * size, lanes)
     keep(space)
-
-
-@inlined
-def _bias(job: Any, head: int, distance: int) -> Any:
-    return job.bias[
-        head * (2 * job.limit + 1) + job.limit + max(-job.limit, min(job.limit, distance))
-    ]
 
 
 @inlined
@@ -195,10 +190,10 @@ def _one_query(
     for head in range(first, last):
         row = shifted(scores, head * padded)
         for j in range(seen if job.limit >= 0 else 0):
-            row[j] += _bias(job, head, j - position)
+            row[j] += distance_bias(job, head, j - position)
         for j in range(seen, padded):
-            row[j] = _UNSEEN
-        peaks, mass = splat(_UNSEEN), splat(0.0)
+            row[j] = UNSEEN
+        peaks, mass = splat(UNSEEN), splat(0.0)
         for j in range(0, padded, LANES):
             peaks = maximum(load(row, j), peaks)
         peak = largest(peaks)
@@ -219,79 +214,3 @@ def _one_query(
             for i in range(0, size, LANES):
                 k = head * size + i
                 store(out, k, load(out, k) + weight * load(value, k))
-
-
-@helper
-def _gather(pool: Any, stride: int, slots: Any, count: int, head: int, size: int, out: Any) -> None:
-    """Bring one head's rows together, and add rows of zeros for the last group of eight."""
-    for j in range(count + 7):
-        for k in range(0, size, LANES):
-            row = load(pool, slots[j] * stride + head * size + k) if j < count else splat(0.0)
-            store(out, j * size + k, row)
-
-
-@helper
-def _eight_sums(
-    vectors: Any, count: int, factors: Any, along: int, across: int, out: Any, start: int
-) -> None:
-    """out[start + n] = Σ_i vectors[i] · factors[i · along + n · across], for eight n at once."""
-    a = b = c = d = e = f = g = h = splat(0.0)
-    for i in range(count):
-        x, y = load(vectors, i * LANES), shifted(factors, i * along)
-        a, b, c, d = a + x * y[0], b + x * y[across], c + x * y[2 * across], d + x * y[3 * across]
-        e, f = e + x * y[4 * across], f + x * y[5 * across]
-        g, h = g + x * y[6 * across], h + x * y[7 * across]
-    for n, sums in enumerate((a, b, c, d, e, f, g, h)):
-        store(out, (start + n) * LANES, sums)
-
-
-@helper
-def _block_scores(
-    job: Any, token: int, lanes: int, head: int, keys: Any, seen: int, block: Any, scores: Any
-) -> None:
-    """scores[key, lane], for the queries from `token` on."""
-    size, scale = job.size, np.float32(job.scale)
-    for lane in range(LANES):
-        query = shifted(
-            job.queries, (token + min(lane, lanes - 1)) * job.query_stride + head * size
-        )
-        for k in range(size):
-            block[k * LANES + lane] = query[k] * scale
-    for j in range(0, seen, 8):
-        _eight_sums(block, size, shifted(keys, j * size), 1, size, scores, j)
-
-
-@helper
-def _block_bias(job: Any, position: int, head: int, seen: int, line: Any, scores: Any) -> None:
-    """Add the bias for distance, and hide the future. Lane 0 stands at `position`."""
-    if job.limit >= 0:
-        for i in range(seen + LANES):
-            line[i] = _bias(job, head, seen - position - i)
-        for j in range(seen):
-            store(scores, j * LANES, load(scores, j * LANES) + load(line, seen - j))
-    if job.causal:
-        for j in range(max(0, position + 1), seen):
-            ahead = lane_numbers() + (position - j)
-            store(scores, j * LANES, where_negative(ahead, -np.inf, load(scores, j * LANES)))
-
-
-@helper
-def _block_sum(
-    job: Any, token: int, lanes: int, head: int, values: Any, seen: int, block: Any, scores: Any
-) -> None:
-    """The softmax of each lane's scores, and the sum of values that it weights."""
-    size, peak, mass = job.size, splat(_UNSEEN), splat(1e-30)
-    for j in range(seen):
-        peak = maximum(load(scores, j * LANES), peak)
-    for j in range(seen):
-        store(scores, j * LANES, exp(load(scores, j * LANES) - peak))
-        mass += load(scores, j * LANES)
-    for k in range(0, size, 8):
-        _eight_sums(scores, seen, shifted(values, k), size, 1, block, k)
-    share = 1 / mass
-    for k in range(size):
-        store(block, k * LANES, load(block, k * LANES) * share)
-    for lane in range(lanes):
-        out = shifted(job.out, ((token + lane) * job.heads + head) * size)
-        for k in range(size):
-            out[k] = block[k * LANES + lane]

@@ -40,6 +40,12 @@ def serves(x: Tensor) -> bool:
     return x.is_cpu and x.dtype is torch.float32 and torch.is_inference_mode_enabled()
 
 
+def serves_training(x: Tensor) -> bool:
+    """Whether kernels that have a gradient may take `x`."""
+    single = x.dtype in (torch.float32, torch.bfloat16)
+    return x.requires_grad and x.is_cpu and single and not torch.compiler.is_compiling()
+
+
 def address(tensor: Tensor | None, *shape: int) -> int:
     """Where float32 data of this shape start, its last axis contiguous. None gives 0."""
     if tensor is None:

@@ -78,13 +78,23 @@ class MultiHeadAttention(nn.Module):
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, scope: Scope, scale: float) -> Tensor:
     """`attention` for packed queries [tokens, heads, head_width] and keys and values by slot."""
-    if kernels.serves(queries) and queries.shape[2] % kernels.MULTIPLE == 0:
-        return kernels.attend(queries, keys, values, scope.layout, scale, scope.causal, scope.bias)
+    if queries.shape[2] % kernels.MULTIPLE == 0:
+        arguments = queries, keys, values, scope.layout, scale, scope.causal
+        if kernels.serves(queries):
+            return kernels.attend(*arguments, scope.bias)
+        if kernels.serves_training(queries) and scope.bias is None and scope.store is None:
+            return kernels.Attention.apply(*arguments)
     form = attention if queries.is_cpu else fused
-    out = torch.empty_like(queries)
+    outputs, places = [], []
     for group in scope.layout.groups(queries.device):  # sequences of like length, padded
-        padded = queries[group.queries], keys[group.keys], values[group.keys]
+        padded = _take(queries, group.queries), _take(keys, group.keys), _take(values, group.keys)
         mask = group.mask(scope.causal, scope.bias, queries.dtype)
         q, k, v = (x.transpose(1, 2) for x in padded)  # [sequences, heads, length, head_width]
-        out[group.tokens] = form(q, k, v, mask, scale).transpose(1, 2).flatten(0, 1)[group.real]
-    return out
+        outputs.append(_take(form(q, k, v, mask, scale).transpose(1, 2).flatten(0, 1), group.real))
+        places.append(group.tokens)
+    return _take(torch.cat(outputs), torch.cat(places).argsort())
+
+
+def _take(x: Tensor, rows: Tensor) -> Tensor:
+    """x[rows], in the form whose gradient is fast."""
+    return x.index_select(0, rows.flatten()).unflatten(0, rows.shape)

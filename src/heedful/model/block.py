@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from heedful.model.attention import MultiHeadAttention, Scope
 from heedful.model.config import Config
-from heedful.model.layers import Linear, Norm
+from heedful.model.layers import Linear, Norm, dropout
 
 
 class FeedForward(nn.Module):
@@ -44,5 +44,5 @@ class Block(nn.Module):
         """norm(x + sublayer(x)) as in the paper, or x + sublayer(norm(x))"""
         update = sublayer(norm(x) if self.pre_norm else x, *scope)
         if self.training:
-            update = nn.functional.dropout(update, self.dropout)
+            update = dropout(update, self.dropout)
         return x + update if self.pre_norm else norm(x + update)

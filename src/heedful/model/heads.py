@@ -17,5 +17,9 @@ class Head(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """[rows, width] to [rows, outputs]"""
+        return self.output(self.features(x))
+
+    def features(self, x: Tensor) -> Tensor:
+        """What the output layer reads."""
         x = self.norm(self.hidden(x))
-        return self.output(x if self.scale is None else x * self.scale)
+        return x if self.scale is None else x * self.scale

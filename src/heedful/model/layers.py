@@ -70,6 +70,15 @@ class Embedding(nn.Embedding):
             nn.init.normal_(self.weight, std=self.embedding_dim**-0.5)
 
 
+def dropout(x: Tensor, rate: float) -> Tensor:
+    """Zero a share of x, and scale up the rest. On the CPU, one draw decides four values."""
+    if not x.is_cpu or not rate:
+        return functional.dropout(x, rate)
+    draws = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+    kept = draws.view(torch.int16)[: x.numel()].view(x.shape) >= int(rate * 2**16) - 2**15
+    return x * kept.view(torch.uint8).to(x.dtype).mul_(1 / (1 - rate))
+
+
 def _suits_kernel(x: Tensor) -> bool:
     return (
         kernels.serves(x)

@@ -6,6 +6,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from heedful import kernels
 from heedful.model.config import Config
 from heedful.model.layers import Embedding
 
@@ -27,8 +28,11 @@ def rotate(x: Tensor, turns: Tensor) -> Tensor:
 
     The dot product of two turned vectors depends only on how far apart they stand.
     """
+    cos, sin = turns.cos(), turns.sin()
+    if (kernels.serves(x) or kernels.serves_training(x)) and cos.shape[1] % kernels.MULTIPLE == 0:
+        return kernels.Rotation.apply(x, cos, sin)
     first, second = x.chunk(2, dim=-1)
-    cos, sin = turns.cos()[:, None].to(x.dtype), turns.sin()[:, None].to(x.dtype)
+    cos, sin = cos[:, None].to(x.dtype), sin[:, None].to(x.dtype)
     return torch.cat([first * cos - second * sin, first * sin + second * cos], dim=-1)
 
 

@@ -9,7 +9,7 @@ from heedful.errors import HeedfulError
 from heedful.model.attention import Scope
 from heedful.model.block import Block
 from heedful.model.config import Config
-from heedful.model.layers import Embedding, Norm
+from heedful.model.layers import Embedding, Norm, dropout
 from heedful.model.positions import RelativeBias, angles, sinusoids
 
 
@@ -36,7 +36,9 @@ class Stack(nn.Module):
             paired = segments is not None and self.config.segments > 1
             x = x + (self.segments(segments) if paired else self.segments.weight[0])
         x, own = self._place(x, replace(own, causal=self.causal))
-        x = nn.functional.dropout(self.embedding_norm(x), self.config.dropout, self.training)
+        x = self.embedding_norm(x)
+        if self.training:
+            x = dropout(x, self.config.dropout)
         for block in self.blocks:
             x = block(x, own, source)
         return self.final_norm(x)
