@@ -69,7 +69,8 @@ class Column:
 
     @property
     def categorical(self) -> bool:
-        return 2 * len(set(map(folded, self.cells))) <= len(self.cells) and self.length < 30
+        repeats = 2 * len(set(map(folded, self.cells))) <= len(self.cells)
+        return repeats and self.length < 30 and not all(map(is_sentence, self.cells))
 
     @property
     def prose(self) -> bool:
@@ -83,6 +84,11 @@ class Column:
         unique = len(set(self.cells)) > 0.9 * len(self.cells)
         huge = self.numeric and all(x is None or x > 1e9 for x in map(number, self.cells))
         return self.called(_IDS) or (unique and (huge or (self.index == 0 and codes)))
+
+
+def is_sentence(cell: str) -> bool:
+    """Whether this is too long, or too finished, to be the name of a column or a class."""
+    return len(cell.split()) > 3 or cell.rstrip().endswith(tuple(".!?。！？"))
 
 
 def is_column_name(cell: str) -> bool:

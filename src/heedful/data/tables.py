@@ -1,14 +1,13 @@
 """Tables in any format: their header, a sample of each column, and then their rows."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from heedful.data.columns import Chooser, Column, Columns, is_column_name
+from heedful.data.columns import Chooser, Column, Columns, is_column_name, is_sentence
 from heedful.data.labels import folded, number, tidy
 from heedful.data.objects import is_json, read_objects, suffix
 from heedful.data.rows import SAMPLE, Row, read_rows
@@ -114,9 +113,9 @@ def _is_header(first: Row, rest: list[Row], columns: Columns, path: Path) -> boo
         return True
     if recurs or any(number(cell) is not None for cell in first.cells):
         return False
-    if any(len(cell.split()) > 3 or re.search(r"[.!?。！？]$", cell) for cell in first.cells):
+    if any(map(is_sentence, first.cells)):
         return False
-    if any(column.numeric for column in table) or any(map(is_column_name, first.cells)):
+    if any(c.numeric or (len(c.name) > 2 and is_column_name(c.name)) for c in table):
         return True
     if any(c.categorical and len(c.cells) > 20 for c in table) and any(c.prose for c in table):
         return True
