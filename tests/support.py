@@ -3,8 +3,12 @@
 import functools
 import json
 
+import safetensors.torch
+
 import heedful
+from heedful.checkpoints.model import read_config
 from heedful.defaults import MODELS
+from heedful.model import Transformer
 
 GPT2 = "distilbert/distilgpt2"
 T5 = "google-t5/t5-small"
@@ -41,3 +45,22 @@ def edit_json(path, **changes):
     """Set keys of a JSON file, which is created if need be."""
     contents = json.loads(path.read_text()) if path.exists() else {}
     path.write_text(json.dumps(contents | changes))
+
+
+def small_checkpoint(folder, **settings):
+    """A BERT classifier with random weights. Returns them, for a test to change and save again."""
+    shape = dict(hidden_size=8, num_attention_heads=2, num_hidden_layers=1, intermediate_size=8)
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "good", "bad"]
+    kind = dict(model_type="bert", architectures=["BertForSequenceClassification"])
+    folder.mkdir(parents=True, exist_ok=True)
+    edit_json(folder / "config.json", **kind | shape | {"vocab_size": len(words)} | settings)
+    (folder / "vocab.txt").write_text("\n".join(words))
+    _, family, config = read_config(folder)
+    weights = {
+        source: part.detach().clone()
+        for name, parameter in Transformer(config).named_parameters()
+        if (sources := family.sources(name, config))
+        for source, part in zip(sources, parameter.chunk(len(sources)), strict=True)
+    }
+    safetensors.torch.save_file(weights, folder / "model.safetensors")
+    return weights

@@ -115,8 +115,8 @@ def _expected(folder: Path) -> list[str]:
         files.append("model.safetensors")
     if not _matching(files, _VOCABULARIES):
         files.append("tokenizer.json")
-    architecture = str(read_json(folder / "config.json").get("architectures"))
-    if "For" not in architecture and "LMHead" not in architecture and "MTModel" not in architecture:
+    (architecture, *_) = read_json(folder / "config.json").get("architectures") or ["EncoderModel"]
+    if architecture.endswith(("BertModel", "RobertaModel", "EncoderModel")):
         files.append("modules.json")  # a bare encoder may come with its pooling
     return files
 
@@ -129,7 +129,8 @@ def _wanted(files: list[str]) -> list[str]:
             folders.setdefault(path.parent, []).append(path.name)
     chosen = []
     for folder, names in folders.items():
-        vocabulary = () if "tokenizer.json" in names else _VOCABULARIES
+        complete = "tokenizer.json" in names and "target.spm" not in names  # Marian needs two
+        vocabulary = () if complete else _VOCABULARIES
         weights = next((pair for pair in WEIGHTS if pair[0] in names), ())
         patterns = (*_SETTINGS, *_TOKENS, *vocabulary, *weights)
         chosen += [str(folder / name) for name in _matching(names, patterns)]

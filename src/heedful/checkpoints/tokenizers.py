@@ -51,6 +51,7 @@ def load_tokenizers(folder: Path, default_class: str) -> tuple[Tokenizer, Tokeni
             _configure(backend, kind, settings, roles)
         bytewise = isinstance(backend.decoder, decoders.ByteLevel)  # every text can be spelt
         tokenizer = Subwords(backend, None if bytewise else roles.get("unk"), roles.get("mask"))
+    tokenizer.limit = read_json(folder / "config.json").get("vocab_size")
     return tokenizer, tokenizer
 
 

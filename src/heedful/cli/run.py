@@ -24,12 +24,12 @@ def _run(job: str, items: Items, running: Running, default: str = "", **options:
 
 
 def _write_texts(results: Any, items: Items, files: Files) -> None:
-    """Line breaks that a model writes are shown as \\n, unless there is only the one result."""
+    """Line breaks that a model writes are shown as \\n, unless the input is a single text."""
 
     def plain(result: Any) -> str:
         texts = [candidate.text.replace("\t", "\\t") for candidate in result.candidates]
         text = "\t".join(texts) if texts else result.text
-        return text if items.total == 1 and not texts else _one_line(text)
+        return text if items.single and not texts else _one_line(text)
 
     write(results, items, files, plain)
 
@@ -87,12 +87,13 @@ def generate(
         Obey the spellings of control tokens in the prompt, which are otherwise plain text.
     """
     items, options = Items(prompts, files), {"control_tokens": control_tokens, **vars(decoding)}
-    if items.total != 1 or files.json or max(decoding.beam or 1, decoding.n_best or 1) > 1:
+    if not items.single or files.json or max(decoding.beam or 1, decoding.n_best or 1) > 1:
         _write_texts(_run("generate", items, running, **options), items, files)
         return
     (prompt,) = items
     with destination(files.output) as file:
-        for piece in heedful.stream(prompt, model=running.load(MODELS["generate"]), **options):
+        model = running.load(MODELS["generate"])
+        for piece in heedful.stream(prompt, model=model, batch_size=running.batch_size, **options):
             file.write(piece.encode())
             file.flush()
         file.write(b"\n")

@@ -25,6 +25,7 @@ class Items:
         path = None if files.input == Path("-") else files.input
         self.typed = not texts and path is None and sys.stdin.isatty() and not files.whole
         self.total = len(texts) or None
+        self.single = len(texts) == 1 or files.whole  # a file's results are always line for line
         if path and path.is_file():  # this also finds undecodable lines before any work is done
             self.total = sum(1 for _ in read_lines(path, files.encoding))
         lines: Iterator[Any] = iter(texts) if texts else read_lines(path, files.encoding)
@@ -52,10 +53,10 @@ def _pair(line: str, number: int) -> tuple[str, str]:
 @contextmanager
 def destination(path: Path | None) -> Iterator[IO[bytes]]:
     """Standard output, or a file that takes the place of `path` only when all has been written."""
-    if path is None or path == Path("-"):
-        yield sys.stdout.buffer
-        return
     try:
+        if path is None or path == Path("-"):
+            yield sys.stdout.buffer
+            return
         if path.exists() and not path.is_file():  # a device or a pipe
             with path.open("wb") as file:
                 yield file
@@ -78,7 +79,7 @@ def destination(path: Path | None) -> Iterator[IO[bytes]]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise HeedfulError(f"Cannot write {path}: {error.strerror}.") from None
+        raise HeedfulError(f"Cannot write {path or 'the output'}: {error.strerror}.") from None
 
 
 def write(results: Iterable[Any], items: Items, files: Files, plain: Callable[[Any], str]) -> None:

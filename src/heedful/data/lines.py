@@ -28,7 +28,9 @@ def read_lines(path: str | Path | None, encoding: str = "utf-8") -> Iterator[str
             if path is not None:
                 opener: Any = gzip.open if name.lower().endswith(".gz") else open
                 source = stack.enter_context(opener(path, "rb"))
-            for number, line in enumerate(io.TextIOWrapper(source, encoding, "surrogateescape"), 1):
+            text = io.TextIOWrapper(source, encoding, "surrogateescape")
+            stack.callback(lambda: text.closed or text.detach())  # or it closes standard input
+            for number, line in enumerate(text, 1):
                 if _UNDECODED.search(line):
                     raise HeedfulError(f"Line {number} of {name} is not {encoding} text. {advice}")
                 yield line.removesuffix("\n").removeprefix("\ufeff")  # joined files have several

@@ -22,6 +22,8 @@ from heedful.tasks.job import (
 from heedful.tasks.reading import View, head_scores, read, views
 from heedful.text.sentences import Slice, words
 
+_WINDOW = 384  # tokens; SQuAD models are fine-tuned on this many, and overlook answers further on
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -45,6 +47,7 @@ def answer(
     shared = () if context is None else (checked(context, "context"),)
     loaded = resolve(model, MODELS["answer"])
     require_task(loaded, "answer")
+    window = min(_WINDOW, loaded.config.context)
 
     @functools.lru_cache(maxsize=1)
     def prepare(passage: str) -> tuple[list[int], list[Slice], list[Slice]]:
@@ -57,11 +60,11 @@ def answer(
         asked, (ids, offsets, places) = loaded.tokenizer.encode(question), prepare(passage)
         if not ids:
             raise HeedfulError("The context is empty, so it holds no answer.")
-        parts = views(loaded, [asked, ids]) if question.strip() else []
+        parts = views(loaded, [asked, ids], window) if question.strip() else []
         if parts and parts[0].windows[0].read.stop < len(asked):
             raise HeedfulError(
                 f"The question has {len(asked)} tokens, more than half of the "
-                f"{loaded.config.context} that {loaded.name} reads. Is it the context?"
+                f"{window} that are read at once. Is it the context?"
             )
         return (passage, offsets, places), parts
 

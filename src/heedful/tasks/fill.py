@@ -1,5 +1,6 @@
 """The likeliest tokens for each [MASK] in a text."""
 
+import functools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from heedful.errors import HeedfulError, require_count
 from heedful.model import Cache, Packed
 from heedful.tasks.job import Job, ModelOrName, require_task, resolve, strings
 from heedful.tasks.reading import View, head_scores, read, views
+from heedful.text.tokenizer import UNKNOWN, Tokenizer
 
 _SENTINEL = "<extra_id_{}>"  # T5 numbers its gaps, and its decoder writes them out in turn
 _GAP = -1
@@ -51,7 +53,7 @@ def fill(
         raise HeedfulError(f"{loaded.name} has no mask token. Choose another model.")
     own = "[MASK]" if mask is None else tokenizer.token(mask) or ""
     masks = re.compile(rf"\[MASK\]|{re.escape(own)}")
-    controls = [index for index in tokenizer.controls.values() if index < loaded.config.outputs]
+    wordless = _wordless(tokenizer, loaded.config.outputs)
 
     def plan(number: int, text: str) -> tuple[list[str], list[View]]:
         pieces = masks.split(text)
@@ -63,7 +65,7 @@ def fill(
 
     def compute(batch: list[View]) -> list[Tensor]:
         if numbered:
-            logits = [_sentinel_scores(loaded, view, controls) for view in batch]
+            logits = [_sentinel_scores(loaded, view, wordless) for view in batch]
         else:
             gaps = {id(view): _gaps(view) for view in batch}
             for view in batch:
@@ -72,8 +74,8 @@ def fill(
         results = []
         for scores in logits:
             probabilities = scores.softmax(-1)
-            probabilities[:, controls] = 0  # they are not words
-            values, tokens = best_of(probabilities, top_k)
+            probabilities[:, wordless] = -1
+            values, tokens = best_of(probabilities, min(top_k, scores.shape[1] - len(wordless)))
             results.append(torch.stack([values.double(), tokens.double()], dim=-1))
         return results
 
@@ -88,12 +90,18 @@ def fill(
         yield Filling("".join(a + b for a, b in zip(pieces, best, strict=True)), candidates)
 
 
+@functools.lru_cache(maxsize=1)
+def _wordless(tokenizer: Tokenizer, outputs: int) -> list[int]:
+    """Control tokens, bare spaces, and the rows that only pad a vocabulary to a round size."""
+    return [index for index in range(outputs) if tokenizer.decode([index]).strip() in ("", UNKNOWN)]
+
+
 def _gaps(view: View) -> list[int]:
     owned = view.rows(view.windows[0].owned)
     return [row for row in range(owned.start, owned.stop) if view.input.ids[row] == _GAP]
 
 
-def _sentinel_scores(model: Model, view: View, controls: list[int]) -> Tensor:
+def _sentinel_scores(model: Model, view: View, wordless: list[int]) -> Tensor:
     """Each gap's first token, given the best token for the gaps before it."""
     rows = [row for row, token in enumerate(view.input.ids) if token == _GAP]
     sentinels = [model.tokenizer.controls.get(_SENTINEL.format(n)) for n in range(len(rows))]
@@ -108,5 +116,5 @@ def _sentinel_scores(model: Model, view: View, controls: list[int]) -> Tensor:
         tokens = Packed.of([[*target, source[row]]], device=model.device)
         hidden = model.module.decode(tokens, None if scores else new_source, cache)
         scores[row] = model.module.head(hidden[-1:])[0].cpu()
-        target = [int(scores[row].index_fill(0, torch.tensor(controls), -torch.inf).argmax())]
+        target = [int(scores[row].index_fill(0, torch.tensor(wordless), -torch.inf).argmax())]
     return torch.stack([scores[row] for row in _gaps(view)])

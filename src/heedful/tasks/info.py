@@ -33,7 +33,7 @@ class Info:
 
 def info(model: Model | str | os.PathLike[str], *, revision: str | None = None) -> Info:
     """Describe a loaded model, a checkpoint or a preset. No weights are downloaded."""
-    name = model.name if isinstance(model, Model) else os.fspath(model)
+    name = model.name if isinstance(model, Model) else str(model)
     if isinstance(model, Model):
         config = model.config
     elif name in PRESETS and not Path(name).exists():

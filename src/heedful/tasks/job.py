@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from heedful.checkpoints.model import Model, load
+from heedful.defaults import MODELS
 from heedful.errors import HeedfulError
 from heedful.model.config import Task
 
@@ -16,7 +17,13 @@ Result = TypeVar("Result")
 ModelOrName = Model | str | os.PathLike[str] | None
 Text = str | tuple[str, str]  # or a pair
 
-_DOES = {"fill": "fill masks", "answer": "answer questions", "generate": "write text"}
+_DOES = {
+    "generate": "write text",
+    "fill": "fill masks",
+    "classify": "classify texts",
+    "tag": "tag words",
+    "answer": "answer questions",
+}
 
 
 class Job(Generic[Options, Result]):
@@ -46,6 +53,10 @@ class Job(Generic[Options, Result]):
         """Results in order, reading no further ahead than a batch needs."""
         if isinstance(texts, bytes | Mapping) or not isinstance(texts, Iterable):
             raise HeedfulError(f"Give a string or an iterable of them, not {type(texts).__name__}.")
+        try:
+            self.__signature__.bind(texts, *args, **options)
+        except TypeError as error:
+            raise HeedfulError(f"{self._each.__name__}: {error}.") from None
         return self._each([texts] if isinstance(texts, str) else texts, *args, **options)
 
     @property
@@ -97,8 +108,8 @@ def require_task(model: Model, task: Task) -> None:
     if model.config.task == task:
         return
     has = model.config.task
-    found = f"was trained to {_DOES.get(has, has)}" if has else "only embeds"
-    advice = "Choose another model."
-    if task in ("classify", "tag", "answer"):
-        advice = f"Choose a fine-tuned one, or run `heedful train {task} --base {model.name}`."
-    raise HeedfulError(f"{model.name} has no head to {_DOES.get(task, task)}: it {found}. {advice}")
+    found = f"was trained to {_DOES[has]}" if has else "only embeds"
+    advice = f"Choose one that has, such as {MODELS[task]}."
+    if task in ("classify", "tag"):
+        advice += f" Or train one: `heedful train {task} DATA --base {model.name} --out FOLDER`."
+    raise HeedfulError(f"{model.name} has no head to {_DOES[task]}: it {found}. {advice}")

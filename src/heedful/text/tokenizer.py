@@ -81,6 +81,8 @@ class Tokenizer(ABC):
 class Subwords(Tokenizer):
     """WordPiece, byte-level BPE or Unigram, through the `tokenizers` library."""
 
+    limit: int | None = None  # the size of the model's vocabulary, which added words may exceed
+
     def __init__(self, backend: Any, unknown: str | None = None, mask: str | None = None) -> None:
         from tokenizers import Regex, models, pre_tokenizers
 
@@ -114,11 +116,20 @@ class Subwords(Tokenizer):
         return Template(tuple(zip(ids, wrapped.type_ids, strict=True)))
 
     def encode(self, text: str) -> list[int]:
-        return self.backend.encode(text, add_special_tokens=False).ids
+        return self._encoding(text).ids
 
     def locate(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
-        encoding = self.backend.encode(text, add_special_tokens=False)
+        encoding = self._encoding(text)
         return encoding.ids, encoding.offsets
+
+    def _encoding(self, text: str) -> Any:
+        encoding = self.backend.encode(text, add_special_tokens=False)
+        if self.limit and (highest := max(encoding.ids, default=0)) >= self.limit:
+            raise HeedfulError(
+                f"The tokenizer knows {self.token(highest)!r}, but the model has no embedding for "
+                "it. Check that the tokenizer's files belong to these weights."
+            )
+        return encoding
 
     def token(self, index: int) -> str | None:
         return self.backend.id_to_token(index)

@@ -33,6 +33,6 @@ def paired_windows(first: int, second: int, room: int) -> list[tuple[Window, Win
     """Windows over two texts that share `room` tokens. The shorter stays whole if it needs at most
     half; otherwise the two advance together."""
     first_size = min(first, max(room // 2, room - second))
-    texts = (first, max(1, first_size)), (second, room - first_size)
+    texts = (first, max(1, first_size)), (second, max(1, room - first_size))
     number = max(len(windows(*text)) for text in texts)
     return list(zip(*(spread(*text, number) for text in texts), strict=True))

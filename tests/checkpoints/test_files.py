@@ -1,0 +1,114 @@
+import huggingface_hub
+import pytest
+
+import heedful
+from heedful import HeedfulError
+from heedful.checkpoints.files import find
+from tests.support import GPT2, edit_json, loaded, small_checkpoint
+
+
+@pytest.fixture
+def offline(monkeypatch):
+    """The names that the Hub was asked for."""
+    asked = []
+
+    def fail(name, **_):
+        asked.append(name)
+        raise ConnectionError("no route")
+
+    loaded(GPT2)
+    monkeypatch.setattr(huggingface_hub, "list_repo_files", fail)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", fail)
+    return asked
+
+
+@pytest.fixture
+def snapshot(tmp_path, monkeypatch, offline):
+    """The model someone/small as `transformers` leaves it: its files, but no list of them."""
+    repository, commit = tmp_path / "models--someone--small", "0" * 40
+    small_checkpoint(repository / "snapshots" / commit)
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text(commit)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    return repository / "snapshots" / commit
+
+
+def test_a_downloaded_model_opens_without_the_network(offline):
+    assert heedful.load(GPT2).config.decoder_layers == 6
+    assert not offline
+
+
+@pytest.mark.parametrize("architecture", ["BertForMaskedLM", "BartModel", "GPT2Model"])
+def test_another_programs_download_opens_without_the_network(snapshot, offline, architecture):
+    edit_json(snapshot / "config.json", architectures=[architecture])
+    assert find("someone/small") == snapshot
+    assert not offline
+
+
+def test_a_bare_encoder_is_not_opened_until_its_pooling_is_known(snapshot):
+    edit_json(snapshot / "config.json", architectures=["BertModel"])
+    with pytest.raises(HeedfulError, match="connection"):
+        find("someone/small")
+
+
+@pytest.mark.parametrize("absent", ["model.safetensors", "vocab.txt"])
+def test_an_interrupted_download_is_taken_up_again(snapshot, offline, absent):
+    (snapshot / absent).unlink()
+    with pytest.raises(HeedfulError, match=r"someone/small.*connection"):
+        find("someone/small")
+    assert offline == ["someone/small"]
+
+
+def test_info_needs_no_weights(snapshot):
+    (snapshot / "model.safetensors").unlink()
+    assert heedful.info("someone/small").width == 8
+
+
+@pytest.mark.parametrize(
+    ("needed", "unneeded"),
+    [
+        (
+            "config.json model.safetensors tokenizer.json modules.json 1_Pooling/config.json",
+            "pytorch_model.bin tf_model.h5 vocab.txt custom.py onnx/config.json",
+        ),
+        ("pytorch_model.bin.index.json pytorch_model-1-of-2.bin spiece.model", "rust_model.ot"),
+        ("source.spm target.spm vocab.json target_vocab.json tokenizer.json", "README.md"),
+    ],
+)
+def test_only_the_needed_files_are_fetched(monkeypatch, tmp_path, needed, unneeded):
+    fetched, files = [], f"{needed} {unneeded}".split()
+
+    def download(_, revision, allow_patterns):
+        fetched.extend(allow_patterns)
+        return tmp_path
+
+    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda *_, **__: files)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    find("someone/unseen")
+    assert sorted(fetched) == sorted(needed.split())
+
+
+@pytest.mark.parametrize("name", ["config.json", "model.safetensors", "vocab.txt"])
+def test_a_missing_file_is_named(tmp_path, name):
+    small_checkpoint(tmp_path)
+    (tmp_path / name).unlink()
+    with pytest.raises(HeedfulError, match=name):
+        heedful.load(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["config.json", "model.safetensors", "tokenizer.json"])
+def test_a_damaged_file_is_named(tmp_path, name):
+    small_checkpoint(tmp_path)
+    (tmp_path / name).write_text('{"cut off')
+    with pytest.raises(HeedfulError, match=f"Cannot read .*{name}"):
+        heedful.load(tmp_path)
+
+
+def test_a_wrong_path_is_explained(tmp_path):
+    small_checkpoint(tmp_path)
+    with pytest.raises(HeedfulError, match="no such folder"):
+        heedful.load(tmp_path / "absent")
+    with pytest.raises(HeedfulError, match="Name the folder"):
+        heedful.load(tmp_path / "model.safetensors")
+    with pytest.raises(HeedfulError, match="no revisions"):
+        heedful.load(tmp_path, revision="main")
