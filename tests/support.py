@@ -6,7 +6,8 @@ import json
 import safetensors.torch
 
 import heedful
-from heedful.checkpoints.model import read_config
+from heedful.checkpoints.families import family_of
+from heedful.checkpoints.model import describe
 from heedful.defaults import MODELS
 from heedful.model import Transformer
 
@@ -55,7 +56,8 @@ def small_checkpoint(folder, **settings):
     folder.mkdir(parents=True, exist_ok=True)
     edit_json(folder / "config.json", **kind | shape | {"vocab_size": len(words)} | settings)
     (folder / "vocab.txt").write_text("\n".join(words))
-    _, family, config = read_config(folder)
+    description = describe(folder)
+    family, config = family_of(description.settings), description.config
     weights = {
         source: part.detach().clone()
         for name, parameter in Transformer(config).named_parameters()

@@ -1,4 +1,4 @@
-"""One readable Transformer for running language models on the machine you have.
+"""One readable Transformer for training and running language models on the machine you have.
 
 Names are imported on first use, so that the command line starts without PyTorch.
 """
@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 from heedful.errors import HeedfulError as HeedfulError
 
 if TYPE_CHECKING:
+    from heedful.checkpoints.export import export as export
     from heedful.checkpoints.model import Model as Model
     from heedful.checkpoints.model import load as load
+    from heedful.evaluation.evaluate import evaluate as evaluate
     from heedful.tasks.answer import answer as answer
     from heedful.tasks.classify import classify as classify
     from heedful.tasks.embed import embed as embed
@@ -22,10 +24,13 @@ if TYPE_CHECKING:
     from heedful.tasks.summarize import summarize as summarize
     from heedful.tasks.tag import tag as tag
     from heedful.tasks.translate import translate as translate
+    from heedful.training.train import train as train
 
 _JOBS = "answer classify embed fill generate info score summarize tag translate"
 _HOMES = {name: f"tasks.{name}" for name in _JOBS.split()}
 _HOMES |= {"stream": "tasks.generate", "load": "checkpoints.model", "Model": "checkpoints.model"}
+_HOMES |= {"train": "training.train", "evaluate": "evaluation.evaluate"}
+_HOMES |= {"export": "checkpoints.export"}
 
 __all__ = ["HeedfulError", *_HOMES]
 

@@ -16,8 +16,12 @@ WEIGHTS = (  # in order of preference
     ("pytorch_model.bin.index.json", "pytorch_model*-of-*.bin"),
 )
 _VOCABULARIES = ("vocab.txt", "*vocab.json", "merges.txt", "*.model", "*.spm")
-_SETTINGS = ("*config.json", "config_sentence_transformers.json", "modules.json")
+_SETTINGS = ("*config.json", "heedful.json", "config_sentence_transformers.json", "modules.json")
 _TOKENS = ("added_tokens.json", "special_tokens_map.json", "tokenizer.json")
+TOKENIZER_FILES = (
+    *(*_TOKENS, "tokenizer_config.json", "vocab.txt", "vocab.json", "merges.txt"),
+    *("spiece.model", "sentencepiece.bpe.model", "source.spm", "target.spm", "target_vocab.json"),
+)
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from heedful.checkpoints.families import family_of
 from heedful.checkpoints.families.family import Family
 from heedful.checkpoints.files import find, read_json, reading
 from heedful.checkpoints.pooling import Pooling, load_pooling, model_folder
+from heedful.checkpoints.saved import Description, is_saved, read_description, read_module
 from heedful.checkpoints.tokenizers import load_tokenizers
 from heedful.checkpoints.weights import Weights, assemble, read_weights, standardise
 from heedful.errors import HeedfulError, require_choice, require_count
@@ -29,7 +30,7 @@ class Model:
     settings: dict[str, Any] = field(repr=False)  # config.json
     generation: dict[str, Any] = field(repr=False)  # the checkpoint's decoding settings
     languages: tuple[str | None, str | None] = field(repr=False)  # that a translator names
-    pooling: Pooling = field(repr=False)
+    pooling: Pooling = field(repr=False, default_factory=Pooling)
 
     @property
     def config(self) -> Config:
@@ -60,38 +61,51 @@ def load(
         require_count("threads", threads)
     if name in PRESETS and not name.startswith("gpt2") and not Path(name).exists():
         raise HeedfulError(f"{name} is a preset: a shape without weights. Name a checkpoint.")
-    place = _device(device, precision)
+    place = choose_device(device, precision)
     kernels.use_threads(threads)
     top = find(name, revision)
     folder = model_folder(top)
-    settings, family, config = read_config(folder)
-    weights = standardise(read_weights(folder), family, config)
-    config = _match_head(config, settings, weights, family)
-    module = assemble(config, weights, family, name)
-    del weights
-    source, target = load_tokenizers(folder, settings.get("tokenizer_class") or family.tokenizer)
-    spoken = read_json(folder / "tokenizer_config.json")
-    return Model(
-        name,
-        precision,
-        quantize(module) if precision == "int8" else module.to(place),
-        source,
-        target,
-        settings,
-        _generation(folder, settings),
-        (spoken.get("source_lang"), spoken.get("target_lang")),
-        load_pooling(top),
-    )
+    description = describe(folder)
+    if is_saved(folder):
+        module = read_module(folder, description.config)
+    else:
+        module = _foreign_module(name, folder, description)
+    module = quantize(module) if precision == "int8" else module.to(place)
+    model = from_description(name, folder, description, module)
+    return replace(model, precision=precision, pooling=load_pooling(top))
 
 
-def read_config(folder: Path) -> tuple[dict[str, Any], Family, Config]:
+def describe(folder: Path) -> Description:
+    """What a checkpoint says of itself, without reading its weights."""
+    if is_saved(folder):
+        return read_description(folder)
     path = folder / "config.json"
     if not path.exists():
         raise HeedfulError(f"{folder} is not a checkpoint: it has no config.json.")
-    settings = read_json(path)
+    settings, spoken = read_json(path), read_json(folder / "tokenizer_config.json")
     with reading(path):
         family = family_of(settings)
-        return settings, family, family.translate(settings)
+        return Description(
+            family.translate(settings),
+            settings.get("tokenizer_class") or family.tokenizer,
+            settings,
+            _generation(folder, settings),
+            (spoken.get("source_lang"), spoken.get("target_lang")),
+        )
+
+
+def from_description(name: str, folder: Path, described: Description, module: Transformer) -> Model:
+    tokenizers = load_tokenizers(folder, described.tokenizer)
+    settings = described.settings, described.generation
+    return Model(name, "float32", module, *tokenizers, *settings, described.languages)
+
+
+def _foreign_module(name: str, folder: Path, description: Description) -> Transformer:
+    settings, family = description.settings, family_of(description.settings)
+    weights = standardise(read_weights(folder), family, description.config)
+    return assemble(
+        _match_head(description.config, settings, weights, family), weights, family, name
+    )
 
 
 def _match_head(
@@ -120,7 +134,7 @@ def _generation(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
     return merged | {key: value for key, value in (own or settings).items() if value is not None}
 
 
-def _device(name: str, precision: str) -> torch.device:
+def choose_device(name: str, precision: str) -> torch.device:
     if name == "auto":
         name = "cuda" if precision != "int8" and torch.cuda.is_available() else "cpu"
     try:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from heedful.checkpoints.families.family import Family
 from heedful.checkpoints.files import WEIGHTS, inside, read_json, reading
+from heedful.checkpoints.saved import with_weights
 from heedful.errors import HeedfulError, listing
 from heedful.model import Config, Transformer
 
@@ -93,8 +94,5 @@ def assemble(config: Config, weights: Weights, family: Family, name: str) -> Tra
                     f"In {name}, {source} is {part.dtype} {tuple(part.shape)}, but config.json "
                     f"calls for floats {(shape[0] // len(parts), *shape[1:])}."
                 )
-        whole = parts[0] if len(parts) == 1 else torch.cat(parts)
-        loaded[id(module.get_parameter(ours))] = torch.nn.Parameter(whole.float().contiguous())
-    places = list(module.named_parameters(remove_duplicate=False))  # so that tied ones stay tied
-    module.load_state_dict({ours: loaded[id(empty)] for ours, empty in places}, assign=True)
-    return module.eval()
+        loaded[ours] = parts[0] if len(parts) == 1 else torch.cat(parts)
+    return with_weights(module, loaded)

@@ -7,16 +7,18 @@ from collections.abc import Sequence
 from cyclopts import App, Parameter
 
 from heedful.cli import run
+from heedful.cli.evaluate import evaluate
+from heedful.cli.train import export, train
 from heedful.errors import HeedfulError
 
 app = App(
     name="heedful",
-    help="Run Transformer language models on the machine you have.",
+    help="Train and run Transformer language models on the machine you have.",
     help_format="markdown",
     default_parameter=Parameter(negative=()),
     result_action="return_none",
 )
-for number, command in enumerate(run.COMMANDS):
+for number, command in enumerate((*run.COMMANDS, train, evaluate, export)):
     app.command(command, sort_key=number)  # type: ignore[call-overload]
 
 

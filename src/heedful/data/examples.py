@@ -61,12 +61,19 @@ def read_pairs(paths: Sequence[Path], columns: Columns = _FOUND) -> Iterator[tup
 
 def read_text(paths: Sequence[Path], columns: Columns = _FOUND) -> Iterator[str]:
     """The lines of plain files, or of a table's texts with an empty line after each row."""
+    for text, is_row in read_passages(paths, columns):
+        yield from [*text.split("\n"), ""] if is_row else [text]
+
+
+def read_passages(paths: Sequence[Path], columns: Columns = _FOUND) -> Iterator[tuple[str, bool]]:
+    """Each line of a plain file, or the text of each row of a table, and whether it is a row."""
     for path in _files(paths):
-        if not _is_table(path, columns):
-            yield from map(composed, read_lines(path, columns.encoding))
-            continue
-        for _, texts in read_table(path, columns, Chooser.text):
-            yield from "\n".join([*texts, ""]).split("\n")
+        if _is_table(path, columns):
+            yield from (
+                ("\n".join(row), True) for _, row in read_table(path, columns, Chooser.text)
+            )
+        else:
+            yield from ((composed(line), False) for line in read_lines(path, columns.encoding))
 
 
 def read_labelled(paths: Sequence[Path], columns: Columns = _FOUND) -> Iterator[Labelled]:

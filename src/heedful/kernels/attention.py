@@ -120,11 +120,24 @@ def launch_attention(
 
 
 ATTENTION = {
-    "queries": FLOATS, "query_stride": INT, "keys": FLOATS, "key_stride": INT,
-    "values": FLOATS, "value_stride": INT, "bias": FLOATS, "limit": INT,
-    "table": INTS, "sequences": INT, "longest": INT,
-    "out": FLOATS, "heads": INT, "size": INT, "scale": REAL, "causal": INT,
-    "groups": INT, "parts": INT,
+    "queries": FLOATS,
+    "query_stride": INT,
+    "keys": FLOATS,
+    "key_stride": INT,
+    "values": FLOATS,
+    "value_stride": INT,
+    "bias": FLOATS,
+    "limit": INT,
+    "table": INTS,
+    "sequences": INT,
+    "longest": INT,
+    "out": FLOATS,
+    "heads": INT,
+    "size": INT,
+    "scale": REAL,
+    "causal": INT,
+    "groups": INT,
+    "parts": INT,
 }
 
 

@@ -43,8 +43,16 @@ def _rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
 
 
 @kernel(
-    x=FLOATS, stride=INT, head_stride=INT, tokens=INT, heads=INT, half=INT,
-    cos=FLOATS, sin=FLOATS, out=FLOATS, parts=INT,
+    x=FLOATS,
+    stride=INT,
+    head_stride=INT,
+    tokens=INT,
+    heads=INT,
+    half=INT,
+    cos=FLOATS,
+    sin=FLOATS,
+    out=FLOATS,
+    parts=INT,
 )
 def _turn(job: Any) -> None:
     half = job.half

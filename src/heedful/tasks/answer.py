@@ -22,7 +22,7 @@ from heedful.tasks.job import (
 from heedful.tasks.reading import View, head_scores, read, views
 from heedful.text.sentences import Slice, words
 
-_WINDOW = 384  # tokens; SQuAD models are fine-tuned on this many, and overlook answers further on
+WINDOW = 384  # tokens; SQuAD models are fine-tuned on this many, and overlook answers further on
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def answer(
     shared = () if context is None else (checked(context, "context"),)
     loaded = resolve(model, MODELS["answer"])
     require_task(loaded, "answer")
-    window = min(_WINDOW, loaded.config.context)
+    window = min(WINDOW, loaded.config.context)
 
     @functools.lru_cache(maxsize=1)
     def prepare(passage: str) -> tuple[list[int], list[Slice], list[Slice]]:

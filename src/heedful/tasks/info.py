@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from heedful.checkpoints.files import find
-from heedful.checkpoints.model import Model, read_config
+from heedful.checkpoints.model import Model, describe
 from heedful.checkpoints.pooling import model_folder
 from heedful.model import PRESETS, Linear, MultiHeadAttention, Transformer
 
@@ -39,7 +39,7 @@ def info(model: Model | str | os.PathLike[str], *, revision: str | None = None) 
     elif name in PRESETS and not Path(name).exists():
         config = PRESETS[name]
     else:
-        _, _, config = read_config(model_folder(find(name, revision, weights=False)))
+        config = describe(model_folder(find(name, revision, weights=False))).config
     with torch.device("meta"):
         module = Transformer(config)
     layers = list(module.modules())

@@ -20,7 +20,7 @@ class Direction:
 def default_translator(to: str | None, source: str | None) -> str:
     if to is None:
         raise HeedfulError("Name the language to translate into, as in --to de, or a model.")
-    to, source = _code(to), _code(source or "en")
+    to, source = language_code(to), language_code(source or "en")
     if to == source:
         raise HeedfulError(f"Both languages are {to}. Name the text's language, as in --from fr.")
     if source == "en" and to in ("de", "fr", "ro"):
@@ -30,7 +30,7 @@ def default_translator(to: str | None, source: str | None) -> str:
 
 def direction(model: Model, to: str | None, source: str | None) -> Direction:
     """Refuses languages that the model says it does not translate."""
-    to, source = to and _code(to), source and _code(source)
+    to, source = to and language_code(to), source and language_code(source)
     tasks = model.settings.get("task_specific_params") or {}
     pairs = {
         match.groups(): settings
@@ -61,7 +61,7 @@ def direction(model: Model, to: str | None, source: str | None) -> Direction:
     return Direction(source or own_source, to or own_target)
 
 
-def _code(language: object) -> str:
+def language_code(language: object) -> str:
     if not isinstance(language, str) or not re.fullmatch(r"[A-Za-z]{2,3}([_-]\w+)?", language):
         raise HeedfulError(f"Name a language by its code, such as de or fr, not as {language!r}.")
     return language.lower() if language.isalpha() else language

@@ -60,6 +60,7 @@ class _Translator:
             rules = self.writer.rules
             self.writer.rules = replace(rules, banned=(*rules.banned, (unknown,)))
         self.prefix = way.settings.get("prefix") or ""
+        self.whole = bool(model.settings.get("whole_texts"))  # as it was trained: not by sentence
         self.overhead = len(self._source(""))
         self.room = min(_LONGEST, model.config.context - self.overhead)
 
@@ -71,6 +72,8 @@ class _Translator:
             yield combine(parts, self.writer.n_best)
 
     def plan(self, text: str) -> _Plan:
+        if self.whole:
+            return [self._sentence(text, Shielded(text.strip(), {})) if text.strip() else text]
         plan: _Plan = []
         position = 0
         for sentence in sentences(text, self.way.source or "en"):
@@ -101,6 +104,8 @@ class _Translator:
     def _sentence(self, original: str, shielded: Shielded) -> _Sentence:
         source = self._source(shielded.text)
         limit = 3 * (len(source) - self.overhead) + 10
+        if self.whole:
+            limit = self.writer.setting("max") or limit
         return _Sentence(original, shielded, self.writer.request((), source, limit, nonempty=True))
 
     def _restore(self, sentence: _Sentence, found: list[Hypothesis]) -> list[Rewrite]:

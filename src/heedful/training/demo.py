@@ -1,0 +1,24 @@
+"""A small task that needs no download: from dates as people write them to ISO 8601."""
+
+import datetime
+import random
+from pathlib import Path
+
+_MONTHS = "January February March April May June July August September October November December"
+_FORMS = ("{d} {month} {y}", "{month} {d}, {y}", "the {nth} of {month} {y}", "{mon} {nth} {y}")
+
+
+def write_dates(path: Path, count: int = 6000) -> None:
+    generator, rows = random.Random(0), ["source\ttarget"]
+    for _ in range(count):
+        date = datetime.date(1900, 1, 1) + datetime.timedelta(generator.randrange(73_000))
+        month = _MONTHS.split()[date.month - 1]
+        ending = (
+            "th" if 4 <= date.day <= 20 else {1: "st", 2: "nd", 3: "rd"}.get(date.day % 10, "th")
+        )
+        form = generator.choice(_FORMS)
+        text = form.format(
+            d=date.day, nth=f"{date.day}{ending}", month=month, mon=month[:3], y=date.year
+        )
+        rows.append(f"{text}\t{date.isoformat()}")
+    path.write_text("\n".join(rows) + "\n", "utf-8")

@@ -1,0 +1,64 @@
+"""A run's folder: the best model at the top, and below it what resuming needs."""
+
+import shutil
+from pathlib import Path
+
+from heedful.checkpoints import saved
+from heedful.checkpoints.files import TOKENIZER_FILES
+from heedful.errors import HeedfulError
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.weights, self.plan = path / saved.WEIGHTS, path / "run.json"
+        self.metrics, self.curve = path / "metrics.jsonl", path / "curve.png"
+        self.events = path / "tensorboard"
+        self.state = path / "resume.safetensors"
+        self.tokens = path / ".tokens"  # users' text, so it is removed when the run ends
+        self.staging = path / ".preparing"
+
+    def _contents(self) -> list[Path]:
+        """What a run writes, and what would make the folder pass for another model."""
+        names = (
+            saved.DESCRIPTION,
+            "config.json",
+            "generation_config.json",
+            "modules.json",
+            *TOKENIZER_FILES,
+        )
+        own = [
+            self.plan,
+            self.state,
+            self.weights,
+            self.metrics,
+            self.curve,
+            self.events,
+            self.tokens,
+        ]
+        return own + [self.path / name for name in names]
+
+    def require_free(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise HeedfulError(f"{self.path} is a file. --out names a folder.")
+        if found := next((path for path in self._contents() if path.exists()), None):
+            raise HeedfulError(
+                f"{self.path} already holds a model or a run ({found.name}). Go on with --resume, "
+                "replace it with --overwrite, or choose another --out."
+            )
+
+    def clear_staging(self) -> Path:
+        shutil.rmtree(self.staging, ignore_errors=True)
+        self.staging.mkdir(parents=True)
+        return self.staging
+
+    def install(self) -> None:
+        """Replace what the folder held with what was prepared, once preparing has succeeded."""
+        for path in self._contents():
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+        for path in sorted(self.staging.iterdir(), key=lambda path: path.name == self.plan.name):
+            path.replace(self.path / path.name)  # the plan comes last: it says that all is there
+        self.staging.rmdir()

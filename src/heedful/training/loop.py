@@ -1,0 +1,141 @@
+"""The one training loop: update, validate now and then, keep the best model, and save to resume."""
+
+import math
+import shutil
+import signal
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from heedful.checkpoints import saved
+from heedful.errors import HeedfulError
+from heedful.training.recipes import rate_factor
+from heedful.training.report import Report
+from heedful.training.run import Run
+from heedful.training.team import overwrite, whole
+
+_SAVE_SECONDS = 300  # the most work that a crash can lose
+_AVERAGED = 5  # the classic recipe's last checkpoints, from the last fifth of the run
+_RANKING = (
+    "bleu",
+    "pearson",
+    "f1",
+    "accuracy",
+)  # the first of these that a task has; then the loss
+
+
+def progress(run: Run, ahead: float = 0.0) -> float:
+    """The share of the budget that is spent, `ahead` steps from now."""
+    plan, position = run.plan, run.position
+    steps = min(plan.get("steps", math.inf), plan.get("epochs", math.inf) * run.steps_per_epoch)
+    seconds = position.seconds + ahead * position.seconds / max(1, position.step)
+    return max((position.step + ahead) / steps, seconds / (60 * plan.get("minutes", math.inf)))
+
+
+def fit(run: Run, examples: Sequence[Any], report: Report) -> None:
+    """Train until the budget is spent. The leader validates on `examples`."""
+    plan, position, team = run.plan, run.position, run.team
+    began, last_save = time.monotonic() - position.seconds, position.seconds
+    with _deferred_signals() as caught:
+        while (before := progress(run)) < 1:
+            loss, norm = run.gradients(run.next_records())
+            if not math.isfinite(loss + norm):
+                kept = (
+                    "The best model so far is kept"
+                    if run.folder.weights.exists()
+                    else "No model was saved"
+                )
+                raise HeedfulError(
+                    f"The loss stopped being a finite number at step {position.step + 1}. {kept}. "
+                    "Start again with a lower --learning-rate."
+                )
+            factor = rate_factor(plan, position.step + 1, progress(run, ahead=0.5))
+            position.step += 1
+            run.optimizer.update(position.step, factor)
+            # All go by the leader's clock, and all stop if one is told to.
+            position.seconds, stop = team.add_up(
+                [(time.monotonic() - began) * team.leads, len(caught)]
+            )
+            now = min(1.0, progress(run))
+            report.step(position, now, loss, factor)
+            marks = 4 * (_AVERAGED + 1)
+            if plan.get("recipe") == "classic" and int(now * marks) > max(
+                int(before * marks), marks - _AVERAGED
+            ):
+                _add_to_average(run)
+            if int(now * plan["validations"]) > int(before * plan["validations"]):
+                _validate(run, examples, report)
+            if stop or now == 1 or position.seconds - last_save > _SAVE_SECONDS:
+                run.save_state()
+                last_save = position.seconds
+            if stop and now < 1:
+                if team.add_up([team.leads and not run.folder.weights.exists()])[0]:
+                    run.save_model({"step": position.step})
+                report.say(f"Stopped and saved at step {position.step}. Go on with --resume.")
+                team.wait()
+                caught[:] = caught or [signal.SIGTERM]
+                return
+        if position.averaged > 1:
+            for name, parameter in run.learner.named_parameters():
+                overwrite(parameter, run.average[name] / position.averaged)
+            _validate(run, examples, report, averaged=position.averaged)
+        team.wait()
+        if team.leads:
+            shutil.rmtree(run.folder.tokens, ignore_errors=True)
+
+
+def _add_to_average(run: Run) -> None:
+    run.position.averaged += 1
+    for name, parameter in run.learner.named_parameters():
+        run.average[name] = whole(parameter) + run.average.get(name, 0)
+
+
+def _validate(run: Run, examples: Sequence[Any], report: Report, **more: Any) -> None:
+    """Measure, and save the model if it is the best so far."""
+    measures: dict[str, Any] = run.validation_losses()
+    if not math.isfinite(measures["loss"]):
+        raise HeedfulError(
+            "The validation loss is not a finite number. Start again with a lower --learning-rate."
+        )
+    if run.model.config.predicts_tokens:
+        measures["perplexity"] = math.exp(min(700, measures["loss"]))
+    better, samples = False, []
+    if run.team.leads:
+        if not run.plan.get("shard"):  # no one process holds a sharded model to decode with
+            judged = run.objective.judge(examples)
+            measures |= {key: value for key, value in judged.items() if isinstance(value, float)}
+            samples = run.objective.samples(examples) if report.visible else []
+        best = (
+            saved.read_notes(run.folder.weights).get("measures")
+            if run.folder.weights.exists()
+            else None
+        )
+        better = best is None or _rank(measures) > _rank(best)
+        report.validation(run.position, measures | more, samples, better)
+    if run.team.add_up([better])[0]:
+        run.save_model({"step": run.position.step, "measures": measures})
+
+
+def _rank(measures: dict[str, Any]) -> tuple[float, float]:
+    names = [name for name in _RANKING if name in measures]
+    return (measures[names[0]] if names else -math.inf), -measures["loss"]
+
+
+@contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Ctrl-C and SIGTERM wait for the step and the save, then act as they would have."""
+    caught: list[int] = []
+    if threading.current_thread() is not threading.main_thread():
+        yield caught
+        return
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    usual = {n: signal.signal(n, lambda number, _: caught.append(number)) for n in numbers}
+    try:
+        yield caught
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+    if caught:
+        signal.raise_signal(caught[0])

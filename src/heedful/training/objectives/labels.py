@@ -1,0 +1,140 @@
+"""Learning from labels: for a text, for each word, or for where an answer starts and ends."""
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+from typing import Any
+
+from heedful.data.examples import (
+    Labelled,
+    Question,
+    Tagged,
+    match_labels,
+    read_labelled,
+    read_questions,
+    read_tagged,
+)
+from heedful.data.labels import scores
+from heedful.evaluation.judges import judge_labelled, judge_questions, judge_tagged
+from heedful.tasks.answer import WINDOW
+from heedful.tasks.classify import classify, problem
+from heedful.tasks.reading import View, views
+from heedful.text.sentences import first_tokens
+from heedful.training.corpus import Record, bits
+from heedful.training.objectives.objective import Objective
+
+
+class _Labels(Objective):
+    """Long texts are cut into the same windows as when the model is run."""
+
+    def record(self, view: View, targets: Any, rows: Sequence[int] = ()) -> Record:
+        ids, config = view.input.ids, self.model.config
+        if config.encoder_layers and config.decoder_layers:
+            behind = [self.model.generation["decoder_start_token_id"], *ids[:-1]]
+            return Record(behind, targets, rows, source=ids)
+        return Record(ids, targets, rows, segments=view.input.segments)
+
+    @functools.cached_property
+    def number(self) -> Any:
+        """From a label in the data to the model's output."""
+        known = self.model.config.labels
+        return functools.cache(lambda label: known.index(match_labels([label], known)[label]))
+
+
+class Classify(_Labels):
+    head = "classify"
+    read = staticmethod(read_labelled)
+
+    @staticmethod
+    def texts(example: Labelled) -> Sequence[str]:
+        return example.texts
+
+    @staticmethod
+    def labels(example: Labelled) -> Sequence[str]:
+        return [example.label]
+
+    def records(self, examples: Iterable[Labelled]) -> Iterator[Record]:
+        numeric, last = problem(self.model) == "regression", self.model.config.decoder_layers
+        for example in examples:
+            target = bits(scores([example.label])) if numeric else [self.number(example.label)]
+            for view in views(
+                self.model, [*map(self.tokenizer.encode, example.texts)], self.window
+            ):
+                yield self.record(view, target, [len(view.input.ids) - 1 if last else 0])
+
+    def judge(self, examples: Sequence[Labelled]) -> dict[str, Any]:
+        return judge_labelled(self.model, examples)
+
+    def samples(self, examples: Sequence[Labelled]) -> list[tuple[str, str]]:
+        items = [e.texts if len(e.texts) == 2 else e.texts[0] for e in examples[:2]]
+        found = classify(items, model=self.model)
+        shown = [f"{result.label} {result.scores[result.label]:.2f}" for result in found]
+        return [(" | ".join(e.texts), text) for e, text in zip(examples, shown, strict=False)]
+
+
+class Tag(_Labels):
+    head = "tag"
+    read = staticmethod(read_tagged)
+
+    @staticmethod
+    def texts(example: Tagged) -> Sequence[str]:
+        return [" ".join(example.words)]
+
+    @staticmethod
+    def labels(example: Tagged) -> Sequence[str]:
+        return example.labels
+
+    def records(self, examples: Iterable[Tagged]) -> Iterator[Record]:
+        """A word's first token carries its label."""
+        for example in examples:
+            ids, offsets = self.tokenizer.locate(" ".join(example.words))
+            ends = accumulate(len(word) + 1 for word in example.words)
+            places = [
+                (end - 1 - len(w), end - 1) for w, end in zip(example.words, ends, strict=True)
+            ]
+            labelled = list(zip(first_tokens(places, offsets), example.labels, strict=True))
+            for view in views(self.model, [ids], self.window):
+                owned, shift = view.windows[0].owned, view.rows(slice(0, 0)).start
+                own = [
+                    (t, label)
+                    for t, label in labelled
+                    if t is not None and owned.start <= t < owned.stop
+                ]
+                if own:
+                    yield self.record(
+                        view, [self.number(x) for _, x in own], [t + shift for t, _ in own]
+                    )
+
+    def judge(self, examples: Sequence[Tagged]) -> dict[str, Any]:
+        return judge_tagged(self.model, examples)
+
+
+class Answer(_Labels):
+    head = "answer"
+    context = WINDOW
+    read = staticmethod(read_questions)
+
+    @staticmethod
+    def texts(example: Question) -> Sequence[str]:
+        return [example.context, example.question]
+
+    def records(self, examples: Iterable[Question]) -> Iterator[Record]:
+        """A window that does not hold the whole answer points at its first token instead."""
+        locate = functools.lru_cache(maxsize=1)(self.tokenizer.locate)
+        for example in examples:
+            ids, offsets = locate(example.context)
+            text, start = example.answers[0] if example.answers else ("", 0)
+            inside = [i for i, (a, b) in enumerate(offsets) if a < start + len(text) and b > start]
+            if text and not inside:
+                self.skipped += 1
+                continue
+            for view in views(
+                self.model, [self.tokenizer.encode(example.question), ids], self.window
+            ):
+                read, span = view.windows[1].read, slice(0, 0)
+                if inside and read.start <= inside[0] and inside[-1] < read.stop:
+                    span = view.rows(slice(inside[0], inside[-1]), text=1)
+                yield self.record(view, [span.start, span.stop])
+
+    def judge(self, examples: Sequence[Question]) -> dict[str, Any]:
+        return judge_questions(self.model, examples)

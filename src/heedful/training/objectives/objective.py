@@ -1,0 +1,53 @@
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from heedful.checkpoints.model import Model
+from heedful.data.examples import Columns
+from heedful.model.config import Task
+from heedful.training.corpus import Corpus, Record
+
+Seed = tuple[int, ...]
+
+
+class Objective(ABC):
+    head: ClassVar[Task]
+    stacks: ClassVar[tuple[str, ...]] = ("encoder",)  # of a model that starts from nothing
+    context: ClassVar[int] = 512  # unless given
+    running_text: ClassVar[bool] = False  # examples are consecutive lines, not separate items
+
+    def __init__(self, model: Model, plan: dict[str, Any]) -> None:
+        self.model, self.tokenizer, self.plan = model, model.tokenizer, plan
+        self.window = min(plan["context"], model.config.context)
+        self.skipped = 0  # examples that could not be used
+
+    @staticmethod
+    @abstractmethod
+    def read(paths: Sequence[Path], columns: Columns) -> Iterator[Any]:
+        """The examples in these files."""
+
+    @staticmethod
+    @abstractmethod
+    def texts(example: Any) -> Sequence[str]:
+        """An example's texts. The validation split never parts those that share the first."""
+
+    @staticmethod
+    def labels(example: Any) -> Sequence[str]:
+        return ()
+
+    @abstractmethod
+    def records(self, examples: Iterable[Any]) -> Iterator[Record]:
+        """What is kept in the corpus."""
+
+    def draw(self, corpus: Corpus, index: int, seed: Seed | None) -> Record:
+        """What is trained on. Any randomness comes from `seed`, which is None in validation."""
+        return corpus[index]
+
+    def judge(self, examples: Sequence[Any]) -> dict[str, Any]:
+        """Measures beside the loss."""
+        return {}
+
+    def samples(self, examples: Sequence[Any]) -> list[tuple[str, str]]:
+        """A few inputs with the model's outputs, to show."""
+        return []

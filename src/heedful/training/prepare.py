@@ -1,0 +1,161 @@
+"""Everything before the first step: read the data, learn a tokenizer, tokenise and plan."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+
+from heedful.checkpoints import saved
+from heedful.checkpoints.files import TOKENIZER_FILES, find
+from heedful.checkpoints.model import Model, describe, from_description, load
+from heedful.checkpoints.pooling import model_folder
+from heedful.checkpoints.saved import Description
+from heedful.checkpoints.tokenizers import load_tokenizers
+from heedful.data.examples import Columns
+from heedful.errors import HeedfulError
+from heedful.model import Transformer
+from heedful.training import recipes, start
+from heedful.training.choices import BUDGET, Choices
+from heedful.training.corpus import Corpus
+from heedful.training.folder import RunFolder
+from heedful.training.objectives import OBJECTIVES
+from heedful.training.recipes import Plan, Size
+from heedful.training.survey import Survey
+from heedful.training.team import Team
+from heedful.training.vocabulary import learn_tokenizer
+
+_MAY_CHANGE = (*BUDGET, "accumulate", "shard", "precision", "validations")  # on resuming
+
+
+@dataclass(frozen=True)
+class Data:
+    task: str
+    files: Sequence[Path]
+    valid: Sequence[Path]
+    columns: Columns
+    source: str | None
+    to: str | None
+
+    def survey(self) -> Survey:
+        objective = OBJECTIVES[self.task]
+        valid = objective.read(self.valid, self.columns) if self.valid else None
+        return Survey(objective, lambda: objective.read(self.files, self.columns), valid)
+
+
+def prepare(data: Data, choices: Choices, folder: RunFolder, team: Team, survey: Survey) -> None:
+    """Nothing that the folder holds is touched until all of this has succeeded."""
+    objective, staged = OBJECTIVES[data.task], RunFolder(folder.clear_staging())
+    plan: Plan = {"task": data.task, "seed": 0, "context": objective.context, "accumulate": 1}
+    plan |= {"precision": recipes.precision_for(team.device), "data": survey.digest}
+    plan |= {"next_sentence": data.task == "mlm" and not choices.base} | choices.given()
+    base = load(choices.base, device="cpu") if choices.base else None
+    labels, numeric = start.choose_labels(survey, objective, base)
+    plan |= numeric
+    if base:
+        description = start.describe_tuned(
+            objective, plan, labels, base, _copy_tokenizer(base, staged.path)
+        )
+        if (choices.context or 0) > base.config.context:
+            raise HeedfulError(f"{base.name} reads at most {base.config.context} tokens.")
+    else:
+        plan.setdefault("tokenizer", "bpe")
+        plan.setdefault("vocabulary", recipes.vocabulary_for(survey.characters))
+        texts = (text for example in survey.sample() for text in objective.texts(example))
+        vocabulary = learn_tokenizer(
+            texts, data.task, plan["tokenizer"], plan["vocabulary"], staged.path
+        )
+        tokenizer, _ = load_tokenizers(staged.path, "")
+        sketch = {key: plan[key] for key in ("context", "tokenizer")}  # its size is not yet known
+        description = start.describe_fresh(objective, sketch, labels, tokenizer, vocabulary)
+    if data.task == "translate":
+        description = start.describe_translator(
+            description, survey, data.files, data.source, data.to
+        )
+    corpus, plan["skipped"] = _tokenise(survey, description, plan, staged)
+    lengths = [corpus.lengths(field) for field in ("tokens", "source")[: len(objective.stacks)]]
+    tokens = int(sum(x.sum() for x in lengths)) * (1 + plan["next_sentence"]) // len(lengths)
+    size = Size(len(corpus), tokens, len(lengths))
+    if base:
+        plan |= recipes.fine_tuning(choices, size, base.config, "model_type" in base.settings)
+    else:
+        speed = (
+            recipes.arithmetic_speed(team.device, plan["precision"]) * team.size
+            if choices.minutes
+            else 1
+        )
+        plan |= recipes.from_nothing(data.task, choices, size, speed)
+        if (
+            not choices.context and not objective.running_text
+        ):  # lengths that it has not seen are noise
+            least = 256 if data.task == "translate" else 64
+            plan["context"] = max(least, *(int(x.max()) for x in lengths))
+        config = start.describe_fresh(objective, plan, labels, tokenizer, vocabulary).config
+        description = replace(description, config=config)
+    if description.settings.get("whole_texts"):
+        limits = {"max_new_tokens": 2 * int(lengths[0].max()), "min_length": 0}
+        description = replace(description, generation=description.generation | limits)
+    del corpus, lengths  # Windows cannot move a file that is mapped
+    saved.write_description(staged.path, description)
+    saved.write_versioned(staged.plan, plan)
+    folder.install()
+
+
+def prepare_to_resume(data: Data, choices: Choices, folder: RunFolder, survey: Survey) -> None:
+    if not folder.plan.exists():
+        raise HeedfulError(f"{folder.path} holds no run to resume.")
+    plan, given = saved.read_versioned(folder.plan), choices.given()
+    if (plan["task"], plan["data"]) != (data.task, survey.digest):
+        raise HeedfulError(
+            f"The run in {folder.path} began with other data or another task. To train its model "
+            f"on these, give --base {folder.path} and a new --out."
+        )
+    for name in given.keys() - _MAY_CHANGE:
+        if given[name] != plan.get(name, False):
+            raise HeedfulError(
+                f"The run began with {name} {plan.get(name)}, and cannot go on with {given[name]}."
+            )
+    if given.get("shard") and plan["optimizer"] == "muon":
+        raise HeedfulError("The run began with Muon, which cannot go on with --shard.")
+    if given.keys() & BUDGET:
+        plan = {key: value for key, value in plan.items() if key not in BUDGET}
+    if not folder.tokens.exists():
+        staged = RunFolder(folder.clear_staging())
+        _tokenise(survey, saved.read_description(folder.path), plan, staged, folder.path)
+        staged.tokens.replace(folder.tokens)
+    saved.write_versioned(folder.plan, plan | given)
+
+
+def _copy_tokenizer(base: Model, target: Path) -> str:
+    folder = model_folder(find(base.name))
+    for name in TOKENIZER_FILES:
+        if (folder / name).exists():
+            shutil.copyfile(folder / name, target / name)
+    return describe(folder).tokenizer
+
+
+def _tokenise(
+    survey: Survey,
+    description: Description,
+    plan: Plan,
+    staged: RunFolder,
+    home: Path | None = None,
+) -> tuple[Corpus, int]:
+    """The training corpus, and the number of examples that it leaves out."""
+    with torch.device("meta"):
+        empty = Transformer(description.config)
+    model = from_description(
+        str(plan.get("base", "The model")), home or staged.path, description, empty
+    )
+    objective = OBJECTIVES[plan["task"]](model, plan)
+    staged.tokens.mkdir()
+    valid = Corpus.write(staged.tokens / "valid", objective.records(survey.valid))
+    objective.skipped = 0
+    corpus = Corpus.write(staged.tokens / "train", objective.records(survey.training()))
+    if not len(corpus) or not len(valid):
+        raise HeedfulError(
+            f"No {'validation' if len(corpus) else 'training'} example can be used: each is empty "
+            f"or longer than the context of {objective.window} tokens."
+        )
+    return corpus, objective.skipped

@@ -1,0 +1,186 @@
+"""A run in progress: its model, optimiser and data, one update, and saving and restoring it all."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from heedful.checkpoints import saved
+from heedful.checkpoints.files import reading
+from heedful.checkpoints.model import from_description, load
+from heedful.model import Linear
+from heedful.text.batches import batches
+from heedful.training import adapters
+from heedful.training.corpus import Corpus, Record, bits
+from heedful.training.folder import RunFolder
+from heedful.training.learner import Learner, counts
+from heedful.training.objectives import OBJECTIVES
+from heedful.training.optimizers import Optimizer
+from heedful.training.start import first_weights
+from heedful.training.team import Team, overwrite, whole
+
+_PART = 2**26  # tokens × width × layers in one forward pass on the CPU, which bounds its memory
+
+
+@dataclass
+class Position:
+    """The order of the data and all randomness follow from the step, so they need no saving."""
+
+    step: int = 0
+    seconds: float = 0.0
+    tokens: int = 0
+    averaged: int = 0  # the checkpoints in `Run.average`
+
+
+class Run:
+    def __init__(self, folder: RunFolder, team: Team) -> None:
+        self.folder, self.team = folder, team
+        self.plan = plan = saved.read_versioned(folder.plan)
+        description, resuming = saved.read_description(folder.path), folder.state.exists()
+        base = load(plan["base"], device="cpu") if plan.get("base") and not resuming else None
+        module = first_weights(description.config, plan, base)
+        if plan.get("lora"):
+            adapters.add_low_rank(module, plan["lora_rank"])
+        if plan.get("freeze"):
+            adapters.train_only_head(module)
+        if "label_spread" in plan:
+            output = module.get_submodule("head.output")
+            assert isinstance(output, Linear)
+            scale = plan["label_mean"], plan["label_spread"]
+            module.set_submodule("head.output", adapters.Rescaled(output, *scale))
+        self.model = from_description(str(folder.path), folder.path, description, module)
+        self.objective = OBJECTIVES[plan["task"]](self.model, plan)
+        self.learner = Learner(module, plan)
+        self.shared = team.share(self.learner, bool(plan.get("shard")))
+        self.optimizer = Optimizer(self.learner, plan)
+        self.position = Position()
+        self.average: dict[str, Tensor] = {}
+        if resuming:
+            self._restore()
+        self.corpus, self.valid = (self._open(name) for name in ("train", "valid"))
+        self.steps_per_epoch = math.ceil(len(self.corpus) / plan["batch_size"])
+        self._order: tuple[int, Any] = (-1, None)
+
+    def next_records(self) -> list[Record]:
+        """This process's share of the next batch. Batches differ in size by at most one."""
+        epoch, place = divmod(self.position.step, self.steps_per_epoch)
+        seed, count = self.plan["seed"], len(self.corpus)
+        if self._order[0] != epoch:
+            self._order = epoch, np.random.default_rng([seed, epoch]).permutation(count)
+        start, end = (count * n // self.steps_per_epoch for n in (place, place + 1))
+        own = self._order[1][start:end][self.team.rank :: self.team.size].tolist()
+        return [self.objective.draw(self.corpus, index, (seed, epoch, index)) for index in own]
+
+    def gradients(self, records: Sequence[Record]) -> tuple[float, float]:
+        """Fill in the gradient of the whole batch's mean loss, and return that loss and its norm.
+
+        Each part's summed loss is divided by the count over all parts and processes, so that how a
+        batch is divided makes no difference.
+        """
+        team = self.team
+        self.learner.train().zero_grad()
+        torch.manual_seed(hash((self.plan["seed"], self.position.step, team.rank)))
+        *totals, tokens = team.add_up([*counts(records), sum(map(_size, records))])
+        shares = torch.tensor([1 / max(1, total) for total in totals], device=team.device)
+        number = max(self.plan["accumulate"], math.ceil(tokens / team.size / self._part_tokens))
+        loss = torch.zeros((), device=team.device)
+        for index in range(number):
+            part = records[index::number]
+            with team.accumulating(self.shared, index + 1 < number):
+                # A process with nothing to do still has to take part, with a weight of zero.
+                losses = self.shared(part or [self.objective.draw(self.corpus, 0, None)])
+                share = losses @ shares * bool(part)
+                (share * team.size).backward()
+            loss += share.detach()
+        trained = [p for p in self.learner.parameters() if p.grad is not None]
+        norm = torch.nn.utils.get_total_norm(
+            [p.grad for p in trained if p.grad is not None], foreach=True
+        )
+        if (length := float(whole(norm))) > 1:
+            torch.nn.utils.clip_grads_with_norm_(trained, 1.0, norm, foreach=True)
+        self.position.tokens += int(tokens)
+        return team.add_up([float(loss)])[0], length
+
+    @torch.no_grad()
+    def validation_losses(self) -> dict[str, float]:
+        self.learner.eval()
+        sums, totals = torch.zeros(2, dtype=torch.float64), np.zeros(2)
+        with torch.inference_mode(not self.plan.get("shard")):
+            for part in self._parts(self.valid):
+                sums = sums + self.learner(part).cpu()
+                totals += counts(part)
+        names = ("loss", "next_sentence_loss")
+        return {name: float(x / n) for name, x, n in zip(names, sums, totals, strict=True) if n}
+
+    def save_model(self, notes: dict[str, Any]) -> None:
+        weights = adapters.plain_weights(self.model.module)
+        if self.team.leads:
+            saved.write_tensors(self.folder.weights, weights, notes)
+
+    def save_state(self) -> None:
+        tensors = {name: whole(x) for name, x in self._state().items()}
+        tensors |= {f"average.{name}": x for name, x in self.average.items()}
+        if self.team.leads:
+            own = {
+                name: x.clone() if name.startswith("momentum.") else x
+                for name, x in tensors.items()
+            }
+            saved.write_tensors(self.folder.state, own, {"position": asdict(self.position)})
+
+    def _state(self) -> dict[str, Tensor]:
+        return {
+            f"weights.{k}": x for k, x in self.learner.named_parameters()
+        } | self.optimizer.state
+
+    def _restore(self) -> None:
+        with reading(self.folder.state):
+            tensors = safetensors.torch.load_file(self.folder.state)
+            for name, tensor in self._state().items():
+                overwrite(tensor, tensors.pop(name))
+            self.average = {name.removeprefix("average."): x.clone() for name, x in tensors.items()}
+            self.position = Position(**saved.read_notes(self.folder.state)["position"])
+
+    @property
+    def _part_tokens(self) -> int:
+        config = self.model.config
+        budget = _PART // 4 if self.team.device.type == "cpu" else _PART
+        return max(
+            512, budget // (config.width * max(config.encoder_layers, config.decoder_layers))
+        )
+
+    def _parts(self, corpus: Corpus) -> Iterator[list[Record]]:
+        records = (self.objective.draw(corpus, index, None) for index in range(len(corpus)))
+        return batches(records, _size, min(4096, self._part_tokens))
+
+    def _open(self, name: str) -> Corpus:
+        path = self.folder.tokens / name
+        if not self.plan.get("freeze"):
+            return Corpus(path)
+        features, done = path.with_name(f"{name}-features"), path.with_name(f"{name}-done")
+        if self.team.leads and not done.exists():
+            Corpus.write(features, self._with_features(Corpus(path)))
+            done.touch()
+        self.team.wait()
+        return Corpus(features)
+
+    def _with_features(self, corpus: Corpus) -> Iterator[Record]:
+        self.learner.eval()
+        for part in self._parts(corpus):
+            with torch.inference_mode():
+                rows = (
+                    self.learner.features(part)[0]
+                    .cpu()
+                    .split([len(r.rows) or len(r.tokens) for r in part])
+                )
+            yield from (
+                r._replace(features=bits(x.numpy())) for r, x in zip(part, rows, strict=True)
+            )
+
+
+def _size(record: Record) -> int:
+    return len(record.tokens) + len(record.source)

@@ -1,0 +1,184 @@
+"""The model that a run starts from: a base with a fitting head, or fresh weights."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from heedful.checkpoints.families import family_of
+from heedful.checkpoints.model import Model
+from heedful.checkpoints.saved import Description, with_weights
+from heedful.data.labels import as_numbers, match_labels
+from heedful.errors import HeedfulError
+from heedful.model import PRESETS, Config, Transformer
+from heedful.text.sentences import has_words, sentences
+from heedful.text.tokenizer import Tokenizer
+from heedful.training.objectives import Objective
+from heedful.training.recipes import Plan
+from heedful.training.survey import Survey
+from heedful.training.vocabulary import END, START
+
+_MOST_LABELS = 10_000
+
+
+def choose_labels(
+    survey: Survey, objective: type[Objective], base: Model | None
+) -> tuple[tuple[str, ...], Plan]:
+    """The model's labels: the base's own if the data uses them. A number's mean and spread too."""
+    found = list(survey.labels)
+    if objective.head == "classify" and (numbers := as_numbers(found)):
+        values = torch.tensor(numbers, dtype=torch.float64)
+        shares = torch.tensor([*survey.labels.values()], dtype=torch.float64)
+        mean = values @ shares / shares.sum()
+        spread = ((values - mean).square() @ shares / shares.sum()).sqrt()
+        return ("score",), {"label_mean": float(mean), "label_spread": float(spread) or 1.0}
+    if len(found) == 1 or len(found) > _MOST_LABELS:
+        raise HeedfulError(
+            f"The data has {len(found)} different labels. Choose their column with --label."
+        )
+    if found and base and base.config.task == objective.head and len(base.config.labels) > 1:
+        try:
+            matched = match_labels(found, base.config.labels)
+        except HeedfulError:
+            matched = {}
+        named = all(a.casefold() == b.casefold() for a, b in matched.items())
+        if matched and (named or len(found) == len(base.config.labels)):
+            return base.config.labels, {}
+    distinct: list[str] = []
+    for label in sorted(
+        found, key=lambda x: (not survey.labels[x], len(x) if x.isdigit() else 0, x)
+    ):
+        if label.casefold() not in map(
+            str.casefold, distinct
+        ):  # as the validation file may spell it
+            distinct.append(label)
+    return tuple(distinct), {}
+
+
+def describe_fresh(
+    objective: type[Objective],
+    plan: Plan,
+    labels: tuple[str, ...],
+    tokenizer: Tokenizer,
+    vocabulary: int,
+) -> Description:
+    layers: Any = plan.get("layers", 1)
+    usual = Config(bias=plan.get("recipe") == "classic", activation="relu", decoder_layers=1)
+    if preset := plan.get("preset"):
+        usual = PRESETS.get(preset, usual)
+    shape = {
+        key: plan[key]
+        for key in ("width", "heads", "feed_forward", "positions", "pre_norm", "dropout")
+        if key in plan
+    }
+    config = replace(
+        usual,
+        vocabulary=vocabulary,
+        encoder_layers=layers if "encoder" in objective.stacks else 0,
+        decoder_layers=plan.get("decoder_layers", layers) if "decoder" in objective.stacks else 0,
+        context=plan["context"],
+        segments=2 if objective.stacks == ("encoder",) else 0,
+        tied=plan.get("tokenizer") != "char",
+        **_head(objective, labels),
+        **shape,
+    )
+    start, end = tokenizer.controls[START], tokenizer.controls[END]
+    generation = {"bos_token_id": tokenizer.encode("\n")[-1], "eos_token_id": end}
+    if config.encoder_layers and config.decoder_layers:
+        generation |= {"decoder_start_token_id": start, "num_beams": 4}
+    return Description(config, "PreTrainedTokenizerFast", {}, generation)
+
+
+def _head(objective: type[Objective], labels: tuple[str, ...]) -> dict[str, Any]:
+    hidden = {"fill": "gelu", "classify": "tanh"}.get(objective.head)
+    return dict(
+        task=objective.head,
+        labels=labels,
+        head_activation=hidden,
+        output_bias=objective.head != "generate",
+    )
+
+
+def describe_tuned(
+    objective: type[Objective], plan: Plan, labels: tuple[str, ...], base: Model, kind: str
+) -> Description:
+    config, head = base.config, objective.head
+    stacks = tuple(side for side in ("encoder", "decoder") if getattr(config, f"{side}_layers"))
+    if head in ("generate", "fill") and stacks != objective.stacks:
+        raise HeedfulError(
+            f"This task needs an {'-'.join(objective.stacks)} model, but {base.name} is an "
+            f"{'-'.join(stacks)} model.".replace("an decoder", "a decoder")
+        )
+    if config.task != head and "model_type" in base.settings:
+        family = family_of(base.settings)
+        if head not in family.heads:
+            raise HeedfulError(f"Models of {base.name}'s family cannot be trained to {head}.")
+        config = family.translate(base.settings, head)
+    elif config.task != head:
+        config = replace(config, **_head(objective, labels))
+    config = replace(config, labels=labels, dropout=plan.get("dropout", config.dropout))
+    stale = ("problem_type", "whole_texts", "_name_or_path")
+    settings = {key: value for key, value in base.settings.items() if key not in stale}
+    return Description(config, kind, settings, base.generation, base.languages)
+
+
+def describe_translator(
+    description: Description,
+    survey: Survey,
+    files: Sequence[Path],
+    source: str | None,
+    to: str | None,
+) -> Description:
+    """Its languages, from the options or the files' names, and whether it works by the sentence."""
+    suffixes = [
+        re.search(r"\.([a-z]{2})(\.txt)?(\.gz)?$", path.name.removesuffix(".gz")) for path in files
+    ]
+    named = (
+        [match[1] for match in suffixes if match]
+        if len(files) == 2 and all(suffixes)
+        else [None, None]
+    )
+    source = source or named[0] or description.languages[0]
+    to = to or named[1] or description.languages[1]
+    settings = dict(description.settings)
+    key, tasks = f"translation_{source}_to_{to}", settings.pop("task_specific_params", None) or {}
+    if key in tasks:  # T5 goes on being told what it was told in pre-training
+        settings["task_specific_params"] = {key: tasks[key]}
+    pairs = list(islice(survey.sample(), 2000))
+    plain = sum(
+        has_words(a) and len(list(sentences(a, source or "en"))) == 1 and len(b) < 3 * len(a) + 20
+        for a, b in pairs
+    )
+    settings["whole_texts"] = plain < 0.6 * len(pairs)
+    return replace(description, settings=settings, languages=(source, to))
+
+
+def first_weights(config: Config, plan: Plan, base: Model | None) -> Transformer:
+    torch.manual_seed(plan["seed"])
+    if base is None:
+        module = Transformer(config)
+        if config.pre_norm:  # each block starts as the identity
+            for name, parameter in module.named_parameters():
+                if name.endswith(
+                    ("attention.output.weight", "cross.output.weight", "contract.weight")
+                ):
+                    nn.init.zeros_(parameter)
+        return module
+    with torch.device("meta"):
+        module = Transformer(config)
+    old = dict(base.module.named_parameters(remove_duplicate=False))
+    same_head = (base.config.task, base.config.labels) == (config.task, config.labels)
+    weights = {}
+    for name, empty in module.named_parameters():
+        if not name.startswith("head.") or (same_head and "label_spread" not in plan):
+            weights[name] = old[name].detach().clone()
+        elif empty.dim() == 2:
+            weights[name] = 0.02 * torch.randn(empty.shape)
+        else:
+            weights[name] = torch.full(empty.shape, float(name == "head.norm.weight"))
+    return with_weights(module, weights)

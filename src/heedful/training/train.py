@@ -1,0 +1,163 @@
+"""From users' files to a saved, scored model."""
+
+import ctypes
+import os
+import platform
+import shutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from heedful.checkpoints import saved
+from heedful.data.examples import Columns
+from heedful.errors import HeedfulError, listing, require_choice, require_count
+from heedful.tasks.languages import language_code
+from heedful.training import loop
+from heedful.training.choices import BUDGET, Choices
+from heedful.training.demo import write_dates
+from heedful.training.folder import RunFolder
+from heedful.training.objectives import OBJECTIVES
+from heedful.training.prepare import Data, prepare, prepare_to_resume
+from heedful.training.report import Report, summary
+from heedful.training.run import Run
+from heedful.training.team import Team, join
+
+File = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Trained:
+    out: Path  # the folder, for `heedful.load`
+    steps: int
+    seconds: float
+    best_step: int
+    metrics: dict[str, float]  # of the model that was kept, on the validation data
+
+
+def train(
+    task: str,
+    *files: File,
+    out: File,
+    valid: File | Sequence[File] = (),
+    to: str | None = None,
+    source: str | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    device: str = "auto",
+    threads: int | None = None,
+    tensorboard: bool = False,
+    quiet: bool = False,
+    **options: Any,
+) -> Trained:
+    """Train a model and save the best one in the folder `out`.
+
+    The task is translate, lm, mlm, classify, tag, answer, or demo, which needs no files. The other
+    options are the fields of `Choices` and, for reading the files, of `Columns`.
+    """
+    require_choice("The task", task, [*OBJECTIVES, "demo"])
+    if bool(files) == (task == "demo"):
+        raise HeedfulError(
+            "The demo makes its own data." if files else "Name the files to train on."
+        )
+    if (to or source) and task != "translate":
+        raise HeedfulError(f"--to and --from cannot act for {task}.")
+    if resume and overwrite:
+        raise HeedfulError("Give --resume or --overwrite, not both.")
+    if threads is not None:
+        require_count("threads", threads)
+    columns, choices = _sort(options)
+    folder, checked = (
+        RunFolder(Path(out)),
+        [valid] if isinstance(valid, str | os.PathLike) else valid,
+    )
+    if choices.base and Path(choices.base).resolve() == folder.path.resolve():
+        raise HeedfulError("--out would replace --base. Choose another folder.")
+    _keep_freed_memory()
+    with tempfile.TemporaryDirectory() as scratch, join(device, threads) as team:
+        if task == "demo":
+            task, files = "translate", (Path(scratch, "dates.tsv"),)
+            write_dates(Path(files[0]))
+            usual: dict[str, Any] = {} if choices.base else {"tokenizer": "char"}
+            usual |= {} if choices.given().keys() & BUDGET else {"steps": 400}
+            choices = Choices(**usual | choices.given())
+        choices.check(task)
+        if choices.shard and team.size == 1:
+            raise HeedfulError(
+                "--shard divides a model between processes. Start them with torchrun."
+            )
+        languages = (code and language_code(code) for code in (source, to))
+        data = Data(task, [*map(Path, files)], [*map(Path, checked)], columns, *languages)
+        try:
+            with Report(folder, team.leads, not quiet, tensorboard) as report:
+                examples = (
+                    _prepare(data, choices, folder, team, resume, overwrite) if team.leads else []
+                )
+                team.wait()
+                run = Run(folder, team)
+                report.say(_introduce(run))
+                report.begin(run.position, loop.progress(run))
+                loop.fit(run, examples, report)
+        except OSError as error:
+            raise HeedfulError(
+                f"Cannot write in {folder.path}: {error.strerror or error}."
+            ) from None
+    best = saved.read_notes(folder.weights)
+    report.say(
+        f"The model of step {best['step']} is in {folder.path}: {summary(best.get('measures', {}))}"
+    )
+    return Trained(
+        folder.path, run.position.step, run.position.seconds, best["step"], best.get("measures", {})
+    )
+
+
+def _sort(options: dict[str, Any]) -> tuple[Columns, Choices]:
+    reading, choosing = ({field.name for field in fields(kind)} for kind in (Columns, Choices))
+    if unknown := options.keys() - reading - choosing:
+        raise HeedfulError(f"Training has no option {listing(unknown)}.")
+    choices = Choices(**{key: options[key] for key in options.keys() & choosing})
+    if isinstance(choices.base, os.PathLike):
+        choices = replace(choices, base=os.fspath(choices.base))
+    return Columns(**{key: options[key] for key in options.keys() & reading}), choices
+
+
+def _prepare(
+    data: Data, choices: Choices, folder: RunFolder, team: Team, resume: bool, overwrite: bool
+) -> list[Any]:
+    """Returns the validation examples."""
+    if not resume and not overwrite:
+        folder.require_free()
+    survey, existed = data.survey(), folder.path.exists()
+    try:
+        if resume:
+            prepare_to_resume(data, choices, folder, survey)
+        else:
+            prepare(data, choices, folder, team, survey)
+    finally:
+        shutil.rmtree(folder.staging, ignore_errors=True)
+        if not existed and folder.path.exists() and not any(folder.path.iterdir()):
+            folder.path.rmdir()
+    return survey.valid
+
+
+def _introduce(run: Run) -> str:
+    plan, config = run.plan, run.model.config
+    trained = sum(p.numel() for p in run.model.module.parameters() if p.requires_grad)
+    layers = " + ".join(str(n) for n in (config.encoder_layers, config.decoder_layers) if n)
+    budget = " or ".join(f"{plan[key]:g} {key}" for key in BUDGET if key in plan)
+    text = (
+        f"Training {trained:,} weights ({layers} layers of width {config.width}) on "
+        f"{len(run.corpus):,} examples, {plan['batch_size']} at a time, for {budget}."
+    )
+    if plan["skipped"]:
+        text += f" {plan['skipped']:,} more are left out: incomplete, or beyond the context."
+    return text
+
+
+def _keep_freed_memory() -> None:
+    """glibc returns large blocks to the system, so each step would fault its gradients in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        for setting in (trim_threshold, mmap_threshold):
+            ctypes.CDLL(None).mallopt(setting, 2**30)
