@@ -90,6 +90,7 @@ def _spread(
             sums = eight_sums(
                 shifted(rows, k), stride, lanes, shifted(weights, j * LANES), 1, LANES
             )
-            for n in range(min(8, count - j)):
-                place = slots[j + n] * job.heads * job.size + k
-                store(out, place, load(out, place) + sums[n])
+            for n, vector in enumerate(sums):
+                if j + n < count:
+                    place = slots[j + n] * job.heads * job.size + k
+                    store(out, place, load(out, place) + vector)

@@ -17,6 +17,7 @@ from heedful.kernels.vector import (
     shifted,
     splat,
     store,
+    transpose,
     where_negative,
 )
 
@@ -61,10 +62,8 @@ def products(
     rows: Any, stride: int, lanes: int, others: Any, count: int, size: int, block: Any, out: Any
 ) -> None:
     """out[j, lane] = rows[lane] · others[j], for `count` others. `block` is working space."""
-    for lane in range(LANES):
-        row = shifted(rows, min(lane, lanes - 1) * stride)
-        for k in range(size):
-            block[k * LANES + lane] = row[k]
+    for k in range(0, size, LANES):
+        transpose(shifted(rows, k), stride, lanes, shifted(block, k * LANES), LANES, LANES)
     for j in range(0, count, 8):
         _store_eight(out, j, eight_sums(block, LANES, size, shifted(others, j * size), 1, size))
 
@@ -76,9 +75,8 @@ def mix(
     """out[lane] = Σ_j weights[j, lane] · others[j]"""
     for k in range(0, size, 8):
         _store_eight(block, k, eight_sums(weights, LANES, count, shifted(others, k), size, 1))
-    for lane in range(lanes):
-        for k in range(size):
-            out[lane * stride + k] = block[k * LANES + lane]
+    for k in range(0, size, LANES):
+        transpose(shifted(block, k * LANES), LANES, LANES, shifted(out, k), stride, lanes)
 
 
 @helper

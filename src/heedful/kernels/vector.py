@@ -213,6 +213,37 @@ def fetch(floats: Any, index: int, count: int) -> None:
 
 
 @intrinsic
+def transpose(
+    _: Any, source: Any, stride: Any, rows: Any, target: Any, target_stride: Any, columns: Any
+) -> Any:
+    """target[c, r] = source[r, c] for a square of LANES, of which `columns` are written.
+
+    Beyond `rows`, the source's last row is repeated.
+    """
+
+    def emit(context: Any, b: Any, _: Any, arguments: Any) -> None:
+        source, stride, rows, target, target_stride, columns = arguments
+
+        def place(pointer: Any, index: int, count: Any, stride: Any) -> Any:
+            row = b.select(b.icmp_signed("<", I64(index), count), I64(index), b.sub(count, I64(1)))
+            return at(b, pointer, b.mul(row, stride), FLOAT_VECTOR)
+
+        vectors = [b.load(place(source, row, rows, stride), align=1) for row in range(LANES)]
+        half = LANES // 2
+        zipped = [lane + side for lane in range(LANES) for side in (0, LANES)]
+        for _ in range(half.bit_length()):  # each round interleaves the two halves
+            pairs = zip(vectors[:half], vectors[half:], strict=True)
+            vectors = [
+                pick(b, x, part, y) for x, y in pairs for part in (zipped[:LANES], zipped[LANES:])
+            ]
+        for column in reversed(range(LANES)):  # so that the last one wanted overwrites the spare
+            b.store(vectors[column], place(target, column, columns, target_stride), align=1)
+
+    size = types.int64
+    return types.void(source, size, size, target, size, size), emit
+
+
+@intrinsic
 def shifted(_: Any, pointer: Any, count: Any) -> Any:
     """The pointer `count` elements further on."""
     return pointer(pointer, types.int64), lambda _, builder, __, a: builder.gep(a[0], [a[1]])

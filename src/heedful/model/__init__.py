@@ -9,7 +9,7 @@ Shapes, here and throughout the package:
     slots       the places that keys and values are kept in: a batch's tokens, or a cache
 """
 
-from heedful.model.attention import MultiHeadAttention, attention
+from heedful.model.attention import MultiHeadAttention, Scope, attention
 from heedful.model.block import Block, FeedForward
 from heedful.model.cache import Cache
 from heedful.model.config import PRESETS, Config
@@ -34,6 +34,7 @@ __all__ = [
     "Norm",
     "Packed",
     "RelativeBias",
+    "Scope",
     "Stack",
     "Transformer",
     "attention",

@@ -73,6 +73,7 @@ class MultiHeadAttention(nn.Module):
         return self.output(attend(queries, keys, values, scope, self.scale).flatten(1))
 
     def _split(self, x: Tensor, parts: int) -> tuple[Tensor, ...]:
+        x = x.float() if kernels.serves_training(x) else x  # in one pass, for the kernels
         return x.view(-1, parts, *self.shape).unbind(1)  # each [tokens, heads, head_width]
 
 

@@ -4,6 +4,7 @@ import functools
 import platform
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -74,9 +75,12 @@ def dropout(x: Tensor, rate: float) -> Tensor:
     """Zero a share of x, and scale up the rest. On the CPU, one draw decides four values."""
     if not x.is_cpu or not rate:
         return functional.dropout(x, rate)
-    draws = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
-    kept = draws.view(torch.int16)[: x.numel()].view(x.shape) >= int(rate * 2**16) - 2**15
-    return x * kept.view(torch.uint8).to(x.dtype).mul_(1 / (1 - rate))
+    generator = np.random.SFC64(int(torch.randint(2**62, ())))  # seeded by PyTorch, and faster
+    kept = generator.random_raw(-(-x.numel() // 4)).view(np.uint16)[: x.numel()] >= int(
+        rate * 2**16
+    )
+    mask = torch.from_numpy(kept.view(np.uint8)).view(x.shape)
+    return x * mask.to(x.dtype).mul_(1 / (1 - rate))
 
 
 def _suits_kernel(x: Tensor) -> bool:

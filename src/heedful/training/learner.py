@@ -124,14 +124,15 @@ class TokenLoss(torch.autograd.Function):
         )
         with torch.autocast(x.device.type, enabled=False):
             for start in range(0, count, size):
-                rows, wanted = x[start : start + size], targets[start : start + size, None]
+                rows, wanted = x[start : start + size], targets[start : start + size]
+                places = torch.arange(len(wanted), device=x.device), wanted
                 slopes = functional.linear(rows, matrix, None if bias is None else bias.to(dtype))
                 torch.softmax(slopes, -1, out=slopes)
-                right = slopes.gather(1, wanted).to(loss.dtype)
+                right = slopes[places].to(loss.dtype)
                 loss -= right.clamp(min=1e-37).log().sum()
                 if not learning:
                     continue
-                slopes.scatter_(1, wanted, (right - (1 - smoothing)).to(dtype))
+                slopes[places] = (right - (1 - smoothing)).to(dtype)
                 if smoothing:
                     slopes -= smoothing / len(weight)
                 torch.mm(slopes, matrix, out=for_x[start : start + size])

@@ -76,15 +76,12 @@ def prepare(data: Data, choices: Choices, folder: RunFolder, team: Team, survey:
     corpus, plan["skipped"] = _tokenise(survey, description, plan, staged)
     lengths = [corpus.lengths(field) for field in ("tokens", "source")[: len(objective.stacks)]]
     tokens = int(sum(x.sum() for x in lengths)) * (1 + plan["next_sentence"]) // len(lengths)
-    size = Size(len(corpus), tokens, len(lengths))
+    checked = int(Corpus(staged.tokens / "valid").lengths("tokens").sum())
+    size = Size(len(corpus), tokens, checked, len(lengths))
     if base:
         plan |= recipes.fine_tuning(choices, size, base.config, "model_type" in base.settings)
     else:
-        speed = (
-            recipes.arithmetic_speed(team.device, plan["precision"]) * team.size
-            if choices.minutes
-            else 1
-        )
+        speed = recipes.measure_speed(team.device, plan["precision"], team.size)
         plan |= recipes.from_nothing(data.task, choices, size, speed)
         if (
             not choices.context and not objective.running_text

@@ -1,0 +1,137 @@
+"""Fine-tuning every family, and exporting the result to `transformers`."""
+
+import shutil
+
+import pytest
+import torch
+import transformers
+from torch.testing import assert_close
+
+import heedful
+from heedful.model import Transformer
+from heedful.tasks.reading import hidden_states
+from tests.parity.reference import assert_same_logprobs, assert_within, both, build_marian
+from tests.parity.test_variants import SHAPES, build
+from tests.training.examples import state, train, write
+from tests.training.test_runs import interrupted
+
+WRITING = {"GPT2": "lm", "T5": "translate", "Bart": "translate", "Marian": "translate"}
+HEADS = [
+    (f, task)
+    for f in SHAPES
+    for task in ("classify", "tag", "answer")
+    if (f, task) != ("Bart", "tag")
+]
+
+
+def tuned(folder, family, task, **options):
+    base = folder / "base"
+    base.mkdir()
+    build_marian(base) if family == "Marian" else build(base, family)
+    return train(task, folder, count=40, base=base, steps=3, learning_rate=0.01, **options).out
+
+
+def exported(model, folder):
+    out = heedful.export(model, out=folder / "exported")
+    kind = getattr(transformers, transformers.AutoConfig.from_pretrained(out).architectures[0])
+    module, found = kind.from_pretrained(out, output_loading_info=True)
+    assert not any(found.values()), found
+    assert_close(heedful.load(out).module.state_dict(), heedful.load(model).module.state_dict())
+    return module, transformers.AutoTokenizer.from_pretrained(out)
+
+
+@pytest.mark.parametrize("family", [*SHAPES, "Marian"])
+def test_an_exported_language_model_gives_equal_outputs(tmp_path, family):
+    exported(tuned(tmp_path, family, WRITING.get(family, "mlm")), tmp_path)
+    assert_same_logprobs(both(tmp_path / "exported"))
+
+
+@pytest.mark.parametrize(
+    ("family", "task", "options"),
+    [
+        *((*head, {}) for head in HEADS),
+        ("Bert", "regress", {}),
+        ("GPT2", "classify", {"lora": True}),
+    ],
+)
+def test_an_exported_head_gives_equal_outputs(tmp_path, family, task, options):
+    model = heedful.load(tuned(tmp_path, family, task, **options), device="cpu")
+    module, tokenizer = exported(model.name, tmp_path)
+    with torch.inference_mode():
+        theirs = module(**tokenizer("the owl and Ada", return_tensors="pt"))
+        (hidden,) = hidden_states(
+            model, [model.tokenizer.wrap(model.tokenizer.encode("the owl and Ada"))]
+        )
+        ours = model.module.head(hidden)
+    if task == "answer":
+        assert_within(ours, torch.stack([theirs.start_logits[0], theirs.end_logits[0]], dim=1))
+    else:
+        row = slice(None) if task == "tag" else -1 if model.config.decoder_layers else 0
+        assert_within(ours[row], theirs.logits[0])
+        assert tuple(module.config.id2label.values()) == model.config.labels
+
+
+def changes(folder, model):
+    before, after = (
+        dict(heedful.load(path).module.named_parameters()) for path in (folder / "base", model)
+    )
+    return {name: after[name] - before[name] for name in after if not name.startswith("head.")}
+
+
+def test_lora_changes_only_the_blocks_matrices_and_by_a_low_rank(tmp_path):
+    model = tuned(tmp_path, "Bert", "classify", lora=True, lora_rank=2)
+    for name, change in changes(tmp_path, model).items():
+        if ".blocks." in name and change.dim() == 2:
+            assert torch.linalg.matrix_rank(change, atol=1e-5) == 2
+        else:
+            assert not change.any()
+
+
+@pytest.mark.parametrize("task", ["classify", "tag", "answer"])
+def test_freezing_changes_only_the_head_and_computes_features_once(tmp_path, monkeypatch, task):
+    build(tmp_path / "base", "Bert")
+    read, hidden = [], Transformer.hidden
+
+    def counted(self, tokens, source):
+        read.append(len(tokens.lengths))
+        return hidden(self, tokens, source)
+
+    monkeypatch.setattr(Transformer, "hidden", counted)
+    result = train(task, tmp_path, count=40, base=tmp_path / "base", epochs=5, freeze=True)
+    assert sum(read) == 40
+    assert not any(change.any() for change in changes(tmp_path, result.out).values())
+
+
+@pytest.mark.parametrize("options", [{}, {"lora": True}, {"freeze": True}])
+def test_fine_tuning_resumes_exactly_even_without_its_base(tmp_path, options):
+    build(tmp_path / "base", "Bert")
+    options = dict(count=40, base=tmp_path / "base", steps=6, **options)
+    straight = train("regress", tmp_path, "straight", **options)
+    interrupted(4, "regress", tmp_path, **options)
+    shutil.rmtree(tmp_path / "base")
+    assert_close(
+        state(train("regress", tmp_path, resume=True, **options)), state(straight), rtol=0, atol=0
+    )
+
+
+def test_a_trained_head_is_kept_when_the_data_has_its_labels_in_another_order_or_case(tmp_path):
+    build(
+        tmp_path / "base", "Bert", "ForSequenceClassification", id2label={0: "p", 1: "neu", 2: "n"}
+    )
+    result = train(
+        "classify", tmp_path, count=40, base=tmp_path / "base", steps=1, learning_rate=1e-9
+    )
+    before, after = (
+        heedful.classify("owl", model=path) for path in (tmp_path / "base", result.out)
+    )
+    assert after.scores == pytest.approx(before.scores, abs=1e-5)
+
+
+def test_a_base_of_the_wrong_arrangement_and_an_export_from_nothing_are_refused(tmp_path):
+    build(tmp_path / "base", "GPT2")
+    with pytest.raises(heedful.HeedfulError, match="encoder-decoder"):
+        heedful.train(
+            "translate", *write("translate", tmp_path), base=tmp_path / "base", out=tmp_path / "m"
+        )
+    with pytest.raises(heedful.HeedfulError, match="from nothing"):
+        heedful.export(train("classify", tmp_path, steps=1).out, out=tmp_path / "out")

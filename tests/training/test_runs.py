@@ -1,0 +1,254 @@
+"""Stopping, resuming, failing, and sharing a run between processes."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+from torch.testing import assert_close
+
+import heedful
+from heedful import HeedfulError
+from heedful.data.examples import Labelled
+from heedful.training import recipes
+from heedful.training.choices import Choices
+from heedful.training.objectives import Classify
+from heedful.training.optimizers import Optimizer
+from heedful.training.survey import Survey
+from tests.training.examples import state, train, write
+
+SAMPLE = Path(__file__).with_name("format-1")
+
+
+def at_step(patch, number, act):
+    update = Optimizer.update
+
+    def watched(self, step, factor):
+        update(self, step, factor)
+        if step == number:
+            act(self)
+
+    patch.setattr(Optimizer, "update", watched)
+
+
+def interrupted(step, *arguments, **options):
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        at_step(patch, step, lambda _: signal.raise_signal(signal.SIGINT))
+        train(*arguments, **options)
+
+
+@pytest.mark.parametrize(
+    ("task", "step", "options"),
+    [
+        ("translate", 10, {}),
+        ("translate", 18, {"recipe": "classic"}),
+        ("mlm", 10, {"context": 64}),
+        ("lm", 7, {"context": 32}),
+    ],
+)
+def test_a_resumed_run_ends_with_identical_weights(tmp_path, task, step, options):
+    options = dict(steps=20, batch_size=40, dropout=0.2, **options)  # an epoch is at most 7 steps
+    straight = train(task, tmp_path, "straight", **options)
+    interrupted(step, task, tmp_path, **options)
+    assert heedful.load(tmp_path / "model").config.dropout == 0.2
+    resumed = train(task, tmp_path, resume=True)
+    assert_close(state(resumed), state(straight), rtol=0, atol=0)
+    steps = [
+        json.loads(line)["step"]
+        for line in (resumed.out / "metrics.jsonl").read_text().splitlines()
+    ]
+    assert steps == sorted(steps) and set(steps) == set(range(1, 21))
+
+
+def test_a_finished_run_goes_on_with_a_larger_budget_and_nothing_else_changed(tmp_path):
+    train("classify", tmp_path, steps=3)
+    assert train("classify", tmp_path, resume=True).steps == 3
+    assert train("classify", tmp_path, resume=True, steps=5).steps == 5
+    with pytest.raises(HeedfulError, match="width 32"):
+        train("classify", tmp_path, resume=True, width=64)
+    with pytest.raises(HeedfulError, match="other data"):
+        train("classify", tmp_path, resume=True, count=301)
+
+
+def test_a_model_is_replaced_only_on_request_and_only_by_a_run_that_starts(tmp_path):
+    weights = train("classify", tmp_path, steps=2).out / "model.safetensors"
+    before = weights.read_bytes()
+    (tmp_path / "model" / "notes.txt").write_text("mine")
+    with pytest.raises(HeedfulError, match="--overwrite"):
+        train("classify", tmp_path, steps=3)
+    with pytest.raises(HeedfulError, match="heads"):
+        train("classify", tmp_path, overwrite=True, heads=5)
+    assert weights.read_bytes() == before
+    assert train("classify", tmp_path, steps=3, overwrite=True).steps == 3
+    assert (tmp_path / "model" / "notes.txt").read_text() == "mine"
+
+
+def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch):
+    options = dict(steps=12, validations=3)
+    straight = train("translate", tmp_path, "straight", **options)
+    interrupted(5, "translate", tmp_path, **options)
+
+    def fill_up(tensors, path, metadata):
+        Path(path).write_bytes(b"half")
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(HeedfulError, match="No space"):
+        patch.setattr(safetensors.torch, "save_file", fill_up)
+        train("translate", tmp_path, resume=True)
+    assert heedful.translate("owl", model=tmp_path / "model").text
+    assert_close(state(train("translate", tmp_path, resume=True)), state(straight), rtol=0, atol=0)
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_best_model(tmp_path, monkeypatch):
+    at_step(
+        monkeypatch, 7, lambda optimizer: [x.fill_(torch.nan) for x in optimizer.state.values()]
+    )
+    with pytest.raises(HeedfulError, match="finite number at step 9"):
+        train("classify", tmp_path, steps=20, validations=4)
+    assert all(p.isfinite().all() for p in heedful.load(tmp_path / "model").module.parameters())
+
+
+def command(task, folder, *options):
+    shape = ["--width=32", "--layers=1", "--precision=float32", "--device=cpu", "--dropout=0"]
+    return [
+        "-m",
+        "heedful",
+        "train",
+        task,
+        *write(task, folder),
+        "--out",
+        folder / "model",
+        *shape,
+        *options,
+    ]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGTERM")
+def test_sigterm_saves(tmp_path):
+    arguments = command("classify", tmp_path, "--steps", "100000", "--validations", "10000")
+    with subprocess.Popen(
+        [sys.executable, *arguments], stderr=subprocess.PIPE, text=True
+    ) as process:
+        next(line for line in process.stderr if "(best)" in line)
+        process.terminate()
+        assert "--resume" in process.stderr.read()
+    assert process.returncode == -signal.SIGTERM
+    assert train("classify", tmp_path, resume=True, steps=1).steps >= 10
+
+
+ONE_BATCH = dict(steps=1, batch_size=8, optimizer="adamw", dropout=0, context=24)
+
+
+def gradients(result):
+    """After one step, Adam's mean is a tenth of the gradient."""
+    found = {name: 10 * x for name, x in state(result).items() if name.startswith("mean.")}
+    assert any(x.any() for x in found.values())
+    return found
+
+
+@pytest.mark.parametrize("task", ["translate", "mlm", "answer"])
+def test_accumulating_gives_the_gradients_of_one_batch(tmp_path, task):
+    whole = train(task, tmp_path, "whole", recipe="classic", **ONE_BATCH)
+    parts = train(task, tmp_path, "parts", recipe="classic", accumulate=8, **ONE_BATCH)
+    assert_close(gradients(parts), gradients(whole), atol=1e-6, rtol=1e-4)
+
+
+@pytest.mark.parametrize("shard", [False, True])
+def test_two_processes_give_the_gradients_of_one_and_resume(tmp_path, shard):
+    alone = train("translate", tmp_path, "alone", recipe="classic", **ONE_BATCH)
+    options = [
+        str(x)
+        for key, value in ONE_BATCH.items()
+        if key != "dropout"
+        for x in (f"--{key.replace('_', '-')}", value)
+    ]
+    start = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node",
+        "2",
+        "--rdzv-backend",
+        "c10d",
+    ]
+    start += ["--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
+
+    def run(*more):
+        arguments = command(
+            "translate", tmp_path, "--recipe", "classic", *["--shard"] * shard, *more
+        )
+        done = subprocess.run([*start, *arguments], capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0, done.stderr[-3000:]
+
+    run(*options, "--accumulate", "5")  # so that each process has a part with nothing in it
+    assert_close(gradients(tmp_path / "model"), gradients(alone), atol=1e-6, rtol=1e-4)
+    run("--resume", "--steps", "3")
+    alone = train("translate", tmp_path, "alone", resume=True, steps=3)
+    assert_close(gradients(tmp_path / "model"), gradients(alone), atol=1e-4, rtol=1e-2)
+    assert heedful.translate("owl", model=tmp_path / "model").text
+
+
+def test_format_1_opens_whole_and_resumes(tmp_path):
+    folder = shutil.copytree(SAMPLE, tmp_path / "sample")
+    expected = json.loads((folder / "expected.json").read_text())
+    found = heedful.score([("owl cat", "Eule Katze")], model=folder / "model")[0]
+    assert found.logprobs == pytest.approx(expected["logprobs"], abs=1e-4)
+    files = folder / "train.en", folder / "train.de"
+    result = heedful.train(
+        "translate", *files, out=folder / "model", resume=True, steps=65, device="cpu", quiet=True
+    )
+    last = json.loads((result.out / "metrics.jsonl").read_text().splitlines()[-1])
+    assert last["loss"] == pytest.approx(expected["loss_at_65"], abs=1e-3)
+
+
+def test_a_later_format_is_refused(tmp_path):
+    (tmp_path / "heedful.json").write_text('{"format": 2}')
+    with pytest.raises(HeedfulError, match="Upgrade"):
+        heedful.load(tmp_path)
+
+
+def test_the_split_loses_nothing_and_keeps_repeats_on_one_side():
+    examples = [Labelled((f"text {i % 170}",), "ab"[i % 2]) for i in range(500)]
+    survey = Survey(Classify, lambda: iter(examples), None)
+    training = list(survey.training())
+    assert len(training) + len(survey.valid) == 500 and 45 <= len(survey.valid) <= 55
+    assert not {e.texts for e in training} & {e.texts for e in survey.valid}
+
+
+def test_more_budget_buys_a_larger_model_and_more_repetition_more_dropout():
+    def plan(tokens, **budget):
+        size = recipes.Size(tokens // 20, tokens, 20_000, 2)
+        return recipes.from_nothing("translate", Choices(**budget), size, recipes.Speed(2e11, 150))
+
+    plans = [plan(500_000, minutes=minutes) for minutes in (0.5, 5, 50)]
+    for key in ("width", "dropout", "batch_size"):
+        assert plans[0][key] <= plans[1][key] < plans[2][key]
+    assert plan(10**9, minutes=50)["dropout"] == 0
+    assert plan(10**9)["epochs"] == 1 < plan(10**5)["epochs"]
+    assert plan(2000, minutes=600)["width"] == 64
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ({"lora": True}, "--base"),
+        ({"steps": 0}, "steps"),
+        ({"dropout": 1.0}, "dropout"),
+        ({"minutes": float("nan")}, "minutes"),
+        ({"next_sentence": True}, "next-sentence"),
+        ({"shard": True}, "torchrun"),
+        ({"preset": "gpt9"}, "preset"),
+        ({"stepz": 3}, "stepz"),
+        ({"resume": True}, "no run"),
+        ({"count": 1}, "."),
+    ],
+)
+def test_mistakes_are_refused_and_leave_nothing_behind(tmp_path, options, named):
+    with pytest.raises(HeedfulError, match=named):
+        train("classify", tmp_path, **options)
+    assert not (tmp_path / "model").exists()
