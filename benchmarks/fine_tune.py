@@ -71,7 +71,8 @@ def main() -> None:
         seconds, accuracy = trainer(options.train, options.valid, options.steps, mixed, folder)
     examples = BATCH * options.steps
     print(
-        f"Heedful: {examples / ours.seconds:.1f} examples/s, accuracy {ours.metrics['accuracy']:.3f}"
+        f"Heedful: {examples / ours.seconds:.1f} examples/s,",
+        f"accuracy {ours.metrics['accuracy']:.3f}",
     )
     print(f"Trainer: {examples / seconds:.1f} examples/s, accuracy {accuracy:.3f}")
 

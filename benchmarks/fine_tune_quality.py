@@ -26,7 +26,7 @@ SETS = {  # task, base, training, validation, test
         *("wnut17train.conll", "emerging.dev.conll", "emerging.test.annotated"),
     ),
 }
-SPANISH, FOLDS = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 5
+SPANISH, FOLDS = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 3
 
 
 def tuned(task: str, base: str, train: Path, valid: Path | None, test: Path) -> dict:

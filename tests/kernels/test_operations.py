@@ -1,5 +1,7 @@
 """Each kernel against its PyTorch form, on odd shapes, extreme values and 1 to 8 threads."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -222,3 +224,10 @@ def test_rotation_and_its_gradient_equal_pytorch(seed, count, tokens, shape):
     expected = rotate(x[:, 1].double(), turns).float()
     assert_close(result, expected)
     assert_close(*(torch.autograd.grad(y, x, upstream) for y in (result, expected)))
+
+
+def test_a_copied_layout_owns_its_table():
+    original, x = Layout.between(np.array([5, 9]), np.array([5, 9])), torch.randn(14, 1, 16)
+    expected, copied = kernels.attend(x, x, x, original, 1, False), copy.deepcopy(original)
+    original._table.zero_()
+    assert torch.equal(kernels.attend(x, x, x, copied, 1, False), expected)

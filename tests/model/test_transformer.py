@@ -224,3 +224,17 @@ def test_presets_have_their_known_sizes(name, millions):
 def test_impossible_configs_are_refused(change):
     with pytest.raises(HeedfulError):
         replace(SMALL, **change)
+
+
+def test_a_refused_step_leaves_the_cache_as_it_was():
+    model, cache = (
+        Transformer(replace(SMALL, positions="learned", encoder_layers=0, context=4)).eval(),
+        Cache(),
+    )
+    with torch.inference_mode():
+        model.decode(Packed.of([[1, 2, 3]]), cache=cache)
+        with pytest.raises(HeedfulError, match="6 tokens"):
+            model.decode(Packed.of([[1, 2, 3]]), cache=cache)
+        assert_close(
+            model.decode(Packed.of([[4]]), cache=cache), model.decode(Packed.of([[1, 2, 3, 4]]))[3:]
+        )

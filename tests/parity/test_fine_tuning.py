@@ -27,7 +27,13 @@ HEADS = [
 def tuned(folder, family, task, **options):
     base = folder / "base"
     base.mkdir()
-    build_marian(base) if family == "Marian" else build(base, family)
+    if family == "Marian":  # its small vocabulary lacks some capitals
+        files = write(task, folder, 40)
+        files[1].write_text("Der alte Wärter\n" * 40, "utf-8")
+        return heedful.train(
+            task, *files, base=build_marian(base), out=folder / "model", steps=3
+        ).out
+    build(base, family)
     return train(task, folder, count=40, base=base, steps=3, learning_rate=0.01, **options).out
 
 

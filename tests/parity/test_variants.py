@@ -11,6 +11,7 @@ import transformers
 import heedful
 from heedful.checkpoints.files import find
 from heedful.checkpoints.tokenizers import load_tokenizers
+from heedful.tasks.languages import direction
 from heedful.tasks.reading import hidden_states
 from tests.parity.reference import (
     TEXTS,
@@ -264,3 +265,27 @@ def test_sentence_encoders_pool_project_and_normalise_as_they_specify(tmp_path, 
     states = module(**inputs(both(tmp_path), TEXTS[0])[1]).last_hidden_state[0]
     expected = torch.nn.functional.normalize(dense(pool(states)).tanh(), dim=0)
     assert_within(heedful.embed(TEXTS[0], model=tmp_path), expected, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("own", "to", "marker"),
+    [
+        ("zho", "zh", "cmn_Hans"),
+        ("zho", None, "cmn_Hans"),
+        ("zho", "zh-Hant", "cmn_Hant"),
+        ("mul", "yue", "yue"),
+        ("ara", "ar", "ara"),
+    ],
+)
+def test_two_letter_codes_find_the_markers_of_three_letter_models(tmp_path, own, to, marker):
+    markers = [f">>{code}<<" for code in ("cmn", "cmn_Hant", "cmn_Hans", "yue", "ara_Latn", "ara")]
+    edit_json(
+        build_marian(tmp_path, markers=markers) / "tokenizer_config.json",
+        source_lang="eng",
+        target_lang=own,
+    )
+    model = heedful.load(tmp_path)
+    way = direction(model, to, None)
+    assert (way.source, way.marker) == ("en", (model.tokenizer.controls[f">>{marker}<<"],))
+    with pytest.raises(heedful.HeedfulError, match="not fr"):
+        direction(model, to, "fr")

@@ -71,7 +71,7 @@ def test_a_finished_run_goes_on_with_a_larger_budget_and_nothing_else_changed(tm
     assert train("classify", tmp_path, resume=True, steps=5).steps == 5
     with pytest.raises(HeedfulError, match="width 32"):
         train("classify", tmp_path, resume=True, width=64)
-    with pytest.raises(HeedfulError, match="other data"):
+    with pytest.raises(HeedfulError, match="other files"):
         train("classify", tmp_path, resume=True, count=301)
 
 
@@ -252,3 +252,66 @@ def test_mistakes_are_refused_and_leave_nothing_behind(tmp_path, options, named)
     with pytest.raises(HeedfulError, match=named):
         train("classify", tmp_path, **options)
     assert not (tmp_path / "model").exists()
+
+
+def test_a_text_that_most_examples_share_stays_in_training():
+    examples = [
+        Labelled(("query" if i % 20 else f"q{i}", f"p{i}"), "ab"[i % 2]) for i in range(200)
+    ]
+    assert len(Survey(Classify, lambda: iter(examples), None).valid) == 10
+
+
+def test_overwriting_spares_files_that_are_no_model(tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model" / "vocab.txt").write_text("mine")
+    with pytest.raises(HeedfulError, match=r"vocab\.txt"):
+        train("classify", tmp_path, steps=1, overwrite=True)
+    assert (tmp_path / "model" / "vocab.txt").read_text() == "mine"
+
+
+def test_validation_data_must_fit_the_training_data_and_stay_the_same(tmp_path):
+    valid = tmp_path / "valid.csv"
+    valid.write_text("text,label\nsee the owl,good\nsee the fox,bad\n")
+    with pytest.raises(HeedfulError, match="good"):
+        train("classify", tmp_path, steps=1, valid=valid)
+    valid.write_text("text,label\nsee the owl,p\nsee the fox,n\n")
+    assert heedful.load(train("classify", tmp_path, steps=1, valid=valid).out).config.labels == (
+        "N",
+        "NEU",
+        "P",
+    )
+    with pytest.raises(HeedfulError, match="--valid"):
+        train("classify", tmp_path, resume=True)
+    with pytest.raises(HeedfulError, match="other order"):
+        train("translate", tmp_path, "other", valid=write("translate", tmp_path)[::-1])
+
+
+def test_a_model_that_writes_nothing_gets_no_credit_for_the_source(tmp_path):
+    (tmp_path / "same.tsv").write_text(
+        "source\ttarget\n" + "".join(f"a cat sat {n}\ta cat sat {n}\n" for n in range(50))
+    )
+    assert (
+        heedful.train(
+            "translate", tmp_path / "same.tsv", out=tmp_path / "m", steps=1, quiet=True
+        ).metrics["bleu"]
+        < 5
+    )
+
+
+def test_a_regression_head_is_kept_for_further_training(tmp_path):
+    first = train("regress", tmp_path, steps=20).out
+    second = train(
+        "regress", tmp_path, "second", count=90, base=first, steps=1, learning_rate=1e-12
+    ).out
+    before, after = (heedful.classify("owl", model=path).scores for path in (first, second))
+    assert after == pytest.approx(before, rel=1e-4)
+
+
+def test_a_base_that_cannot_write_the_targets_is_refused(tmp_path):
+    (tmp_path / "es.tsv").write_text(
+        "source\ttarget\n" + "".join(f"Year {n}?\t¿Año {n}?\n" for n in range(20)), "utf-8"
+    )
+    with pytest.raises(HeedfulError, match="cannot write ¿, ñ"):
+        heedful.train(
+            "translate", tmp_path / "es.tsv", base="google-t5/t5-small", out=tmp_path / "m"
+        )

@@ -37,6 +37,15 @@ class Model:
         return self.module.config
 
     @property
+    def start(self) -> int:
+        """The token that a decoder reads first, when it has no prompt."""
+        own = self.generation.get("decoder_start_token_id") if self.config.encoder_layers else None
+        token = self.generation.get("bos_token_id") if own is None else own
+        if token not in range(self.module.decoder_embedding.num_embeddings):
+            raise HeedfulError(f"{self.name} names no token to start from.")
+        return int(token)
+
+    @property
     def device(self) -> torch.device:
         return self.module.embedding.weight.device
 
@@ -138,7 +147,8 @@ def choose_device(name: str, precision: str) -> torch.device:
     if name == "auto":
         name = "cuda" if precision != "int8" and torch.cuda.is_available() else "cpu"
     try:
-        device = torch.zeros(1, device=name).device
+        probe = torch.zeros(1, device=name)
+        device, _ = probe.device, probe.item()
     except Exception:  # each backend fails in its own way
         raise HeedfulError(f"PyTorch has no device {name!r} here. Try auto or cpu.") from None
     if precision == "int8" and device.type != "cpu":

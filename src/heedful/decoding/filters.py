@@ -83,7 +83,8 @@ def sample(logits: Tensor, rules: Rules, draw: float) -> int:
 
 
 def _forced(request: Request, written: Ids, rules: Rules) -> int | None:
-    if len(written) + 1 == request.max_tokens and rules.forced_last is not None:
+    last = len(written) + 1 == request.max_tokens and rules.forced_last is not None
+    if last and (request.may_end is None or request.may_end(written)):
         return rules.forced_last
     return None if written else rules.forced_first
 

@@ -42,7 +42,10 @@ def judge_pairs(
         results = summarize(texts, model=model, **options)
     else:
         results = translate(texts, model=model, to=to, source=source, **options)
-    outputs = [result.text for result in results]
+    outputs = [  # where the model wrote nothing, the job returns the source, for no credit
+        "" if result.stop_reason == "length" and result.text == text else result.text
+        for text, result in zip(texts, results, strict=True)
+    ]
     return metrics.translation(outputs, references, language) | {"examples": len(texts)}
 
 

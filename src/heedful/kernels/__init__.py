@@ -12,9 +12,10 @@ from heedful.kernels.norm import norm
 from heedful.kernels.rotary import Rotation
 from heedful.kernels.rounding import Int8Matrix
 from heedful.kernels.select import log_sum_exp, rescore, top_k
-from heedful.kernels.vector import MULTIPLE
+from heedful.kernels.vector import ARM, MULTIPLE
 
 __all__ = [
+    "ARM",
     "MULTIPLE",
     "Attention",
     "Int8Matrix",

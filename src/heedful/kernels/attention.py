@@ -7,6 +7,7 @@ lane a query of its own. Which form runs depends only on the sequence, never on 
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -55,15 +56,14 @@ class Reach:
     ) -> None:
         self.query_counts, self.key_counts, self.slots = query_counts, key_counts, slots
         ends = np.cumsum(query_counts)
-        self._table = np.column_stack([ends - query_counts, query_counts, key_counts, slots])
-        if self._table.dtype != np.int64 or self._table.min() < 0:
+        table = np.column_stack([ends - query_counts, query_counts, key_counts, slots])
+        if table.dtype != np.int64 or table.min() < 0:
             raise ValueError("counts and slots must be int64 and not negative")
         if key_counts.max() > slots.shape[1]:
             raise ValueError("a sequence has more keys than slots")
-        self._table = np.ascontiguousarray(self._table)
-        self._fields = (self._table.ctypes.data, len(slots), slots.shape[1])
+        self._table = torch.from_numpy(np.ascontiguousarray(table))
         self._queries, self._last_slot = int(ends[-1]), int(slots.max(initial=-1))
-        self._pairs = int(query_counts @ key_counts)
+        self._pairs, self._shape = int(query_counts @ key_counts), slots.shape
 
 
 def attend(
@@ -105,14 +105,14 @@ def launch_attention(
         raise ValueError("a token's heads must lie side by side")
     limit = -1 if bias is None else bias.shape[1] // 2
     bias = None if bias is None else bias.contiguous()
-    threads, sequences = threads_for(4 * reach._pairs * heads * size), reach._fields[1]
+    threads, (sequences, longest) = threads_for(4 * reach._pairs * heads * size), reach._shape
     # Lone queries are shared evenly, and neighbours kept together: beams have keys in common.
     parts = threads if reach._queries == sequences else 8 * threads
     run(
         *(address(queries, reach._queries, heads, size), queries.stride(0)),
         *(address(keys, slots, heads, size), keys.stride(0)),
         *(address(values, slots, heads, size), values.stride(0)),
-        *(address(bias, heads, 2 * limit + 1), limit, *reach._fields),
+        *(address(bias, heads, 2 * limit + 1), limit, reach._table.data_ptr(), sequences, longest),
         *(address(out, reach._queries, heads, size), heads, size, scale, causal),
         *(min(heads, -(-parts // sequences)), parts, *more),
         threads=threads,

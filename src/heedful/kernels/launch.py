@@ -122,6 +122,7 @@ class Kernel:
             return build()(self.function)
 
     def __call__(self, *arguments: float, threads: int) -> None:
+        assert len(arguments) == len(self.fields) - 1
         job = self.job(*arguments)
         entry, pointer = self.compiled.address, ctypes.addressof(job)
         if threads == 1:

@@ -6,14 +6,14 @@ LLVM picks the instructions of SSE, AVX2, AVX-512 or NEON.
 
 import math
 import operator
+import platform
 from collections.abc import Callable
 from typing import Any
 
-import llvmlite.binding
 import numba
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic, models, overload, register_model
 
 from heedful.kernels.launch import inlined
@@ -21,14 +21,14 @@ from heedful.kernels.launch import inlined
 
 def _features() -> list[str]:
     chosen = numba.config.CPU_FEATURES  # set by NUMBA_CPU_FEATURES or NUMBA_CPU_NAME=generic
-    host = llvmlite.binding.get_host_cpu_features().flatten()
-    return (host if chosen is None else chosen).split(",")
+    return (codegen.get_host_cpu_features() if chosen is None else chosen).split(",")
 
 
 FEATURES = _features()
 LANES = 16 if "+avx512bw" in FEATURES else 8 if "+avx2" in FEATURES else 4
 MULTIPLE = 16  # widths that divide by this fill whole vectors on every processor
-REGISTERS = 32 if LANES == 16 or "+neon" in FEATURES else 16
+ARM = platform.machine().lower() in ("arm64", "aarch64")
+REGISTERS = 32 if LANES == 16 or ARM else 16
 
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 FLOAT_VECTOR, INT_VECTOR = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(I32, LANES)

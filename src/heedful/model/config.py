@@ -60,6 +60,12 @@ class Config:
             require_count(name, getattr(self, name), least=0)
         require_choice("positions", self.positions, get_args(Positions))
         require_choice("activation", self.activation, get_args(Activation))
+        require_choice("head_activation", self.head_activation, (*get_args(Activation), None))
+        require_count("head_width", self.head_width or 1)
+        require_count("relative_buckets", self.relative_buckets, least=4)
+        require_count("relative_distance", self.relative_distance, self.relative_buckets // 2 + 1)
+        if not 0 <= self.dropout < 1:
+            raise HeedfulError(f"dropout must be at least 0 and below 1, not {self.dropout}.")
         require_choice("norm", self.norm, ("layer", "rms"))
         require_choice("task", self.task, (*get_args(Task), None))
         if not self.encoder_layers and not self.decoder_layers:

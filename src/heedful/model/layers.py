@@ -1,7 +1,6 @@
 """The plain layers. Under `torch.inference_mode` on a CPU, a kernel does their arithmetic."""
 
 import functools
-import platform
 from collections.abc import Callable
 
 import numpy as np
@@ -22,7 +21,7 @@ ACTIVATIONS: dict[Activation | None, Callable[[Tensor], Tensor]] = {
 }
 
 # On Arm, PyTorch's libraries can use matrix units that the kernels cannot.
-_KERNEL_ROWS = 16 if platform.machine().lower() in ("arm64", "aarch64") else float("inf")
+_KERNEL_ROWS = 16 if kernels.ARM else float("inf")
 
 
 class Linear(nn.Linear):

@@ -79,7 +79,10 @@ class Layout(kernels.Reach):
     def groups(self, device: torch.device) -> list["Group"]:
         """The sequences in groups that padding at most doubles, for PyTorch's batched products."""
         if not self._groups:
-            sizes = np.ceil(np.log2(self.query_counts))
+            sizes = np.ceil(np.log2(np.stack([self.query_counts, self.key_counts], axis=1))) @ [
+                64,
+                1,
+            ]
             self._groups = [Group(self, sizes == size, device) for size in np.unique(sizes)]
         return self._groups
 

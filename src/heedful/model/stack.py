@@ -5,7 +5,6 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from heedful.errors import HeedfulError
 from heedful.model.attention import Scope
 from heedful.model.block import Block
 from heedful.model.config import Config
@@ -53,6 +52,4 @@ class Stack(nn.Module):
             return x, replace(own, angles=angles(positions, config.head_size))
         if config.positions == "sinusoidal":
             return x + sinusoids(positions, config.width).to(x.dtype), own
-        if (longest := own.layout.key_counts.max()) > config.context:
-            raise HeedfulError(f"{longest} tokens do not fit the context of {config.context}.")
         return x + self.positions(positions + config.position_offset), own

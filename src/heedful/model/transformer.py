@@ -3,12 +3,13 @@
 import numpy as np
 from torch import Tensor, nn
 
+from heedful.errors import HeedfulError
 from heedful.model.attention import Scope
 from heedful.model.cache import Cache
 from heedful.model.config import Config
 from heedful.model.heads import Head
 from heedful.model.layers import Embedding
-from heedful.model.packing import Layout, Packed
+from heedful.model.packing import Ints, Layout, Packed
 from heedful.model.stack import Stack
 
 
@@ -40,6 +41,7 @@ class Transformer(nn.Module):
         return self.decode(tokens, source) if self.config.decoder_layers else self.encode(tokens)
 
     def encode(self, tokens: Packed) -> Tensor:
+        self._require_room(tokens.lengths)
         own = Scope(Layout.between(tokens.lengths, tokens.lengths))
         return self.encoder(self.embedding(tokens.ids), own, segments=tokens.segments)
 
@@ -56,6 +58,10 @@ class Transformer(nn.Module):
         sources = 0 if source is None else len(source.lengths)
         if beginning < 0 or sources != (beginning if self.config.encoder_layers else 0):
             raise ValueError(f"{beginning} new sequences cannot go with {sources} sources")
+        earlier = cache.own.lengths if cache else counts[:0]
+        self._require_room(
+            np.concatenate([counts[: len(earlier)] + earlier, counts[len(earlier) :]])
+        )
         memory, cross = None if source is None else self.encode(source), None
         if cache is None:
             own = Scope(Layout.between(counts, counts))
@@ -70,3 +76,8 @@ class Transformer(nn.Module):
                 layout = cache.memory.reserve(arriving, counts, device)
                 cross = Scope(layout, memory=memory, store=cache.memory)
         return self.decoder(self.decoder_embedding(tokens.ids), own, cross)
+
+    def _require_room(self, lengths: Ints) -> None:
+        """Only a table of learned positions has an end."""
+        if self.config.positions == "learned" and (longest := lengths.max()) > self.config.context:
+            raise HeedfulError(f"{longest} tokens do not fit the context of {self.config.context}.")

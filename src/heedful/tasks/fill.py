@@ -105,7 +105,7 @@ def _sentinel_scores(model: Model, view: View, wordless: list[int]) -> Tensor:
     """Each gap's first token, given the best token for the gaps before it."""
     rows = [row for row, token in enumerate(view.input.ids) if token == _GAP]
     sentinels = [model.tokenizer.controls.get(_SENTINEL.format(n)) for n in range(len(rows))]
-    source, target = list(view.input.ids), [model.generation["decoder_start_token_id"]]
+    source, target = list(view.input.ids), [model.start]
     for row, sentinel in zip(rows, sentinels, strict=True):
         if sentinel is None:
             raise HeedfulError(f"{model.name} cannot fill {len(rows)} masks so close together.")

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+import langcodes
+
 from heedful.checkpoints.model import Model
 from heedful.defaults import MODELS
 from heedful.errors import HeedfulError, listing
@@ -45,20 +47,41 @@ def direction(model: Model, to: str | None, source: str | None) -> Direction:
         return Direction(*fitting[0], pairs[fitting[0]])
     markers = {c[2:-2]: i for c, i in model.tokenizer.controls.items() if c.startswith(">>")}
     own_source, own_target = model.languages
-    if to in markers:
-        return Direction(source or own_source, to, marker=(markers[to],))
-    if to and model.name.endswith(f"-{source or own_source or 'en'}-{to}"):
-        return Direction(source or own_source, to)  # any markers are for dialects
-    if len(markers) > 1:
+    marker = _marker(to or own_target, list(markers))
+    if len(markers) > 1 and marker is None:
         raise HeedfulError(f"{model.name} needs --to with one of: {', '.join(sorted(markers))}.")
-    if to and not own_target:
+    if to and not own_target and not marker:
         raise HeedfulError(f"{model.name} does not name its languages. Leave out --to.")
-    for asked, own in ((source, own_source), (to, own_target)):
-        if asked and own and len(asked) == len(own) == 2 and asked != own:  # longer: other systems
+    for asked, own in ((source, own_source), (None if marker else to, own_target)):
+        single = len(_language(own) or "") == 2  # not a group, such as "mul" or "roa"
+        if asked and single and _language(asked) != _language(own):
             raise HeedfulError(
                 f"{model.name} translates {own_source} to {own_target}, not {asked}."
             )
-    return Direction(source or own_source, to or own_target)
+    codes = _language(source or own_source), _language(to or own_target)
+    return Direction(*codes, marker=(markers[marker],) if marker else ())
+
+
+def _language(code: str | None) -> str | None:
+    """One spelling for each language: zh for zho and cmn_Hans too."""
+    if code and langcodes.tag_is_valid(code):
+        return langcodes.get(code).prefer_macrolanguage().language
+    return code
+
+
+def _marker(wanted: str | None, markers: list[str]) -> str | None:
+    """The marker of that spelling, or else that language's in its usual script."""
+    if wanted is None or wanted in markers:
+        return wanted
+    fitting = [code for code in markers if _language(code) == _language(wanted)]
+
+    def script(code: str) -> str | None:
+        return langcodes.get(code).prefer_macrolanguage().maximize().script
+
+    def fit(code: str) -> tuple[bool, bool, int]:
+        return script(code) == script(wanted), bool(langcodes.get(code).script), -len(code)
+
+    return max(fitting, key=fit, default=None)
 
 
 def language_code(language: object) -> str:

@@ -63,7 +63,7 @@ def hidden_states(model: Model, inputs: Sequence[Input], decode: bool = True) ->
         return list(batch.split(module.decode(batch)))
     if not model.config.decoder_layers or not decode:
         return list(batch.split(module.encode(batch)))
-    start = model.generation["decoder_start_token_id"]
+    start = model.start
     behind = Packed.of([[start, *row[:-1]] for row in ids], device=model.device)
     return list(batch.split(module.decode(behind, batch)))
 

@@ -69,7 +69,7 @@ def score(
         target = loaded.target_tokenizer.wrap(loaded.target_tokenizer.encode(texts[1])).ids
         if (longest := max(len(ids), len(target))) > context:
             raise HeedfulError(f"A text has {longest} tokens, but {loaded.name} reads {context}.")
-        start = loaded.generation["decoder_start_token_id"]
+        start = loaded.start
         return target, [_Stretch(Input([start, *target[:-1]], [], []), (), target, ids)]
 
     planned = map(plan, strings_or_pairs(items))

@@ -17,7 +17,7 @@ from heedful.text.sentences import has_words, sentences, shorten
 from heedful.text.verbatim import Shielded, shield, verbatim
 
 _LONGEST = 128  # tokens; translators are trained on sentences, and skip words in longer ones
-_UNSPACED = ("zh", "ja", "jap", "zho", "jpn", "cmn", "th")
+_UNSPACED = ("zh", "yue", "ja", "jap", "th")
 
 
 @Job

@@ -15,8 +15,8 @@ from heedful.text.tokenizer import Ids
 _ROWS = 192  # in a decoding step: enough to keep the processor busy, few enough for its caches
 _SAMPLING = ("top_k", "top_p", "seed")
 _NOT_IMPLEMENTED = {  # decoding settings, with the values at which they do nothing
-    **dict.fromkeys(("typical_p", "num_beam_groups", "encoder_repetition_penalty"), 1),
-    **dict.fromkeys(("guidance_scale",), 1),
+    **dict.fromkeys(("typical_p", "num_beam_groups"), 1),
+    **dict.fromkeys(("encoder_repetition_penalty", "guidance_scale"), 1),
     **dict.fromkeys(("encoder_no_repeat_ngram_size", "epsilon_cutoff", "eta_cutoff"), 0),
     **dict.fromkeys(("penalty_alpha", "min_p", "sequence_bias", "force_words_ids"), 0),
     **dict.fromkeys(("forced_decoder_ids", "exponential_decay_length_penalty"), 0),
@@ -53,21 +53,17 @@ class Writer:
         for key, idle in _NOT_IMPLEMENTED.items():
             if (settings.get(key) or idle) != idle:
                 raise HeedfulError(f"{model.name} decodes with {key}, which is not implemented.")
-        self.rules = _rules(given, settings)
+        self.rules = _rules(given, settings, model.config.outputs)
         self.n_best = given.get("n_best", 1)
         stop = given.get("stop", settings.get("stop_strings") or ())
         self.stop = [checked(text, "stop") for text in ([stop] if isinstance(stop, str) else stop)]
         if not all(self.stop):
             raise HeedfulError("A stop string cannot be empty.")
-        start = settings.get("decoder_start_token_id") if model.config.encoder_layers else None
-        self.start: Any = settings.get("bos_token_id") if start is None else start
         self._is_blank = functools.cache(lambda token: not self._decode([token]).strip())
 
     def request(self, prompt: Ids, source: Ids, default_max: int, nonempty: bool) -> Request:
         """With `nonempty`, the model may not end before it has written something."""
-        if not prompt and self.start is None:
-            raise HeedfulError(f"{self.model.name} names no token to start from.")
-        prompt, context = prompt or [self.start], self.model.config.context
+        prompt, context = prompt or [self.model.start], self.model.config.context
         if (longest := max(len(source), len(prompt))) > context:
             raise HeedfulError(
                 f"The prompt has {longest} tokens, but {self.model.name} reads at most {context}."
@@ -144,7 +140,7 @@ def _check(given: dict[str, Any]) -> None:
         raise HeedfulError("stop must be a string or a list of strings.")
 
 
-def _rules(given: dict[str, Any], settings: dict[str, Any]) -> Rules:
+def _rules(given: dict[str, Any], settings: dict[str, Any], outputs: int) -> Rules:
     """Asking for beams turns off the checkpoint's sampling, and the other way round."""
     wants_beams = max(given.get("beam", 1), given.get("n_best", 1)) > 1
     samples = settings.get("do_sample") and not wants_beams
@@ -163,8 +159,11 @@ def _rules(given: dict[str, Any], settings: dict[str, Any]) -> Rules:
         raise HeedfulError(f"n_best={given['n_best']} needs a beam at least as wide, not {beam}.")
 
     def tokens(key: str) -> tuple[int, ...]:
+        """Small models often keep their family's ids, beyond their own vocabulary."""
         value = settings.get(key)
-        return () if value is None else (value,) if isinstance(value, int) else tuple(value)
+        return tuple(
+            i for i in (value if isinstance(value, list) else [value]) if i in range(outputs)
+        )
 
     ends = tokens("eos_token_id")
     banned = [*map(tuple, settings.get("bad_words_ids") or ()), *zip(tokens("suppress_tokens"))]
@@ -179,9 +178,13 @@ def _rules(given: dict[str, Any], settings: dict[str, Any]) -> Rules:
         seed=int(given["seed"]) if "seed" in given else None,
         repetition_penalty=given.get("repetition_penalty", settings.get("repetition_penalty", 1.0)),
         no_repeat_ngram=given.get("no_repeat_ngram", settings.get("no_repeat_ngram_size", 0)),
-        banned=tuple(words for words in banned if len(words) > 1 or words[0] not in ends),
+        banned=tuple(
+            words
+            for words in banned
+            if words and words[-1] < outputs and (len(words) > 1 or words[0] not in ends)
+        ),
         banned_first=tokens("begin_suppress_tokens"),
-        forced_first=settings.get("forced_bos_token_id"),
+        forced_first=next(iter(tokens("forced_bos_token_id")), None),
         forced_last=next(iter(tokens("forced_eos_token_id")), None),
         renormalize=bool(settings.get("renormalize_logits")),
     )

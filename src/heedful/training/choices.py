@@ -121,23 +121,33 @@ class Choices:
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value is not None}
 
-    def check(self, task: str) -> None:
-        """Refuse values out of range, and options that cannot act."""
+    def check_values(self) -> None:
         given = self.given()
         for field in fields(self):
             if field.name in given:
                 _check_value(field.name, given[field.name], get_args(field.type)[0])
+        if given.get("seed", 0) >= 2**63:
+            raise HeedfulError("seed must be below 2**63.")
+
+    def check_use(self, task: str) -> None:
+        """Refuse options that cannot act in a new run."""
+        given = self.given()
         scratch = (*SHAPE, "preset", "tokenizer", "vocabulary", "recipe")
         idle = [
             (scratch, self.base, "with --base, which has its own shape, tokenizer and recipe"),
             (("lora", "lora_rank", "freeze"), not self.base, "without --base"),
-            (("lora", "lora_rank", "shard"), self.freeze, "with --freeze"),
+            (("lora", "lora_rank", "shard", "dropout"), self.freeze, "with --freeze"),
             (("lora_rank",), not self.lora, "without --lora"),
             (("freeze",), task not in ("classify", "tag", "answer"), f"for {task}"),
             (("vocabulary",), self.tokenizer == "char", "with characters for tokens"),
             (("next_sentence",), task != "mlm", f"for {task}"),
             (("decoder_layers",), task != "translate", f"for {task}"),
             (("label_smoothing",), task == "answer", f"for {task}"),
+            (
+                ("preset",),
+                self.recipe == "classic" and "transformer" not in str(self.preset),
+                "with classic",
+            ),
         ]
         for names, applies, when in idle:
             for name in names:

@@ -1,6 +1,7 @@
 """A run's folder: the best model at the top, and below it what resuming needs."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from heedful.checkpoints import saved
@@ -38,13 +39,19 @@ class RunFolder:
         ]
         return own + [self.path / name for name in names]
 
-    def require_free(self) -> None:
+    def require_free(self, overwrite: bool, inputs: Sequence[Path]) -> None:
+        """`overwrite` replaces a model, never files that only share a name with a model's."""
         if self.path.exists() and not self.path.is_dir():
             raise HeedfulError(f"{self.path} is a file. --out names a folder.")
-        if found := next((path for path in self._contents() if path.exists()), None):
+        found = [path for path in self._contents() if path.exists()]
+        is_model = self.plan in found or self.weights in found
+        read = {path.resolve() for path in inputs}
+        if in_the_way := next((p for p in found if not is_model or p.resolve() in read), None):
+            raise HeedfulError(f"A run would replace {in_the_way}. Choose another --out.")
+        if found and not overwrite:
             raise HeedfulError(
-                f"{self.path} already holds a model or a run ({found.name}). Go on with --resume, "
-                "replace it with --overwrite, or choose another --out."
+                f"{self.path} already holds a model. Go on training it with --resume, replace it "
+                "with --overwrite, or choose another --out."
             )
 
     def clear_staging(self) -> Path:

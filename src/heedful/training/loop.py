@@ -18,12 +18,6 @@ from heedful.training.team import overwrite, whole
 
 _SAVE_SECONDS = 300  # the most work that a crash can lose
 _AVERAGED = 5  # the classic recipe's last checkpoints, from the last fifth of the run
-_RANKING = (
-    "bleu",
-    "pearson",
-    "f1",
-    "accuracy",
-)  # the first of these that a task has; then the loss
 
 
 def progress(run: Run, ahead: float = 0.0) -> float:
@@ -38,6 +32,8 @@ def fit(run: Run, examples: Sequence[Any], report: Report) -> None:
     """Train until the budget is spent. The leader validates on `examples`."""
     plan, position, team = run.plan, run.position, run.team
     began, last_save = time.monotonic() - position.seconds, position.seconds
+    if progress(run) < 0.8:  # a larger budget has moved the end
+        run.average, position.averaged = {}, 0
     with _deferred_signals() as caught:
         while (before := progress(run)) < 1:
             loss, norm = run.gradients(run.next_records())
@@ -49,7 +45,7 @@ def fit(run: Run, examples: Sequence[Any], report: Report) -> None:
                 )
                 raise HeedfulError(
                     f"The loss stopped being a finite number at step {position.step + 1}. {kept}. "
-                    "Start again with a lower --learning-rate."
+                    f"{_advice(run)}"
                 )
             factor = rate_factor(plan, position.step + 1, progress(run, ahead=0.5))
             position.step += 1
@@ -77,6 +73,8 @@ def fit(run: Run, examples: Sequence[Any], report: Report) -> None:
                 team.wait()
                 caught[:] = caught or [signal.SIGTERM]
                 return
+        if team.add_up([team.leads and not run.folder.weights.exists()])[0]:
+            _validate(run, examples, report)
         if position.averaged > 1:
             for name, parameter in run.learner.named_parameters():
                 overwrite(parameter, run.average[name] / position.averaged)
@@ -84,6 +82,11 @@ def fit(run: Run, examples: Sequence[Any], report: Report) -> None:
         team.wait()
         if team.leads:
             shutil.rmtree(run.folder.tokens, ignore_errors=True)
+
+
+def _advice(run: Run) -> str:
+    rates = "--learning-rate" + " and --muon-rate" * (run.plan["optimizer"] == "muon")
+    return f"Lower {rates}, and go on from the last save with --resume."
 
 
 def _add_to_average(run: Run) -> None:
@@ -96,15 +99,17 @@ def _validate(run: Run, examples: Sequence[Any], report: Report, **more: Any) ->
     """Measure, and save the model if it is the best so far."""
     measures: dict[str, Any] = run.validation_losses()
     if not math.isfinite(measures["loss"]):
-        raise HeedfulError(
-            "The validation loss is not a finite number. Start again with a lower --learning-rate."
-        )
+        raise HeedfulError(f"The validation loss is not a finite number. {_advice(run)}")
     if run.model.config.predicts_tokens:
         measures["perplexity"] = math.exp(min(700, measures["loss"]))
     better, samples = False, []
     if run.team.leads:
         if not run.plan.get("shard"):  # no one process holds a sharded model to decode with
-            judged = run.objective.judge(examples)
+            try:
+                judged = run.objective.judge(examples)
+            except Exception:
+                run.save_state()
+                raise
             measures |= {key: value for key, value in judged.items() if isinstance(value, float)}
             samples = run.objective.samples(examples) if report.visible else []
         best = (
@@ -112,15 +117,10 @@ def _validate(run: Run, examples: Sequence[Any], report: Report, **more: Any) ->
             if run.folder.weights.exists()
             else None
         )
-        better = best is None or _rank(measures) > _rank(best)
+        better = best is None or run.objective.rank(measures) > run.objective.rank(best)
         report.validation(run.position, measures | more, samples, better)
     if run.team.add_up([better])[0]:
         run.save_model({"step": run.position.step, "measures": measures})
-
-
-def _rank(measures: dict[str, Any]) -> tuple[float, float]:
-    names = [name for name in _RANKING if name in measures]
-    return (measures[names[0]] if names else -math.inf), -measures["loss"]
 
 
 @contextmanager

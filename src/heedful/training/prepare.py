@@ -14,8 +14,8 @@ from heedful.checkpoints.pooling import model_folder
 from heedful.checkpoints.saved import Description
 from heedful.checkpoints.tokenizers import load_tokenizers
 from heedful.data.examples import Columns
-from heedful.errors import HeedfulError
-from heedful.model import Transformer
+from heedful.errors import HeedfulError, require_choice
+from heedful.model import PRESETS, Transformer
 from heedful.training import recipes, start
 from heedful.training.choices import BUDGET, Choices
 from heedful.training.corpus import Corpus
@@ -26,7 +26,15 @@ from heedful.training.survey import Survey
 from heedful.training.team import Team
 from heedful.training.vocabulary import learn_tokenizer
 
-_MAY_CHANGE = (*BUDGET, "accumulate", "shard", "precision", "validations")  # on resuming
+_MAY_CHANGE = (
+    *BUDGET,
+    "accumulate",
+    "shard",
+    "precision",
+    "validations",
+    "learning_rate",
+    "muon_rate",
+)
 
 
 @dataclass(frozen=True)
@@ -53,12 +61,15 @@ def prepare(data: Data, choices: Choices, folder: RunFolder, team: Team, survey:
     base = load(choices.base, device="cpu") if choices.base else None
     labels, numeric = start.choose_labels(survey, objective, base)
     plan |= numeric
+    if numeric and choices.label_smoothing:
+        raise HeedfulError("--label-smoothing cannot act on scores.")
+    if choices.preset:
+        require_choice("preset", choices.preset, PRESETS)
+        plan["context"] = choices.context or PRESETS[choices.preset].context
     if base:
         description = start.describe_tuned(
-            objective, plan, labels, base, _copy_tokenizer(base, staged.path)
+            objective, plan, labels, base, _copy_tokenizer(base, staged.path), choices.context
         )
-        if (choices.context or 0) > base.config.context:
-            raise HeedfulError(f"{base.name} reads at most {base.config.context} tokens.")
     else:
         plan.setdefault("tokenizer", "bpe")
         plan.setdefault("vocabulary", recipes.vocabulary_for(survey.characters))
@@ -71,7 +82,7 @@ def prepare(data: Data, choices: Choices, folder: RunFolder, team: Team, survey:
         description = start.describe_fresh(objective, sketch, labels, tokenizer, vocabulary)
     if data.task == "translate":
         description = start.describe_translator(
-            description, survey, data.files, data.source, data.to
+            description, survey, data.files, data.valid, data.source, data.to
         )
     corpus, plan["skipped"] = _tokenise(survey, description, plan, staged)
     lengths = [corpus.lengths(field) for field in ("tokens", "source")[: len(objective.stacks)]]
@@ -83,13 +94,15 @@ def prepare(data: Data, choices: Choices, folder: RunFolder, team: Team, survey:
     else:
         speed = recipes.measure_speed(team.device, plan["precision"], team.size)
         plan |= recipes.from_nothing(data.task, choices, size, speed)
-        if (
-            not choices.context and not objective.running_text
+        if not (
+            choices.context or choices.preset or objective.running_text
         ):  # lengths that it has not seen are noise
             least = 256 if data.task == "translate" else 64
             plan["context"] = max(least, *(int(x.max()) for x in lengths))
         config = start.describe_fresh(objective, plan, labels, tokenizer, vocabulary).config
         description = replace(description, config=config)
+    if choices.muon_rate and plan["optimizer"] != "muon":
+        raise HeedfulError("--muon-rate cannot act without --optimizer muon.")
     if description.settings.get("whole_texts"):
         limits = {"max_new_tokens": 2 * int(lengths[0].max()), "min_length": 0}
         description = replace(description, generation=description.generation | limits)
@@ -105,14 +118,20 @@ def prepare_to_resume(data: Data, choices: Choices, folder: RunFolder, survey: S
     plan, given = saved.read_versioned(folder.plan), choices.given()
     if (plan["task"], plan["data"]) != (data.task, survey.digest):
         raise HeedfulError(
-            f"The run in {folder.path} began with other data or another task. To train its model "
-            f"on these, give --base {folder.path} and a new --out."
+            f"The run in {folder.path} began with another task, other files or another --valid. "
+            f"To train its model on these, give --base {folder.path} and a new --out."
         )
     for name in given.keys() - _MAY_CHANGE:
         if given[name] != plan.get(name, False):
             raise HeedfulError(
                 f"The run began with {name} {plan.get(name)}, and cannot go on with {given[name]}."
             )
+    languages = saved.read_description(folder.path).languages
+    if any(
+        asked not in (None, own)
+        for asked, own in zip((data.source, data.to), languages, strict=True)
+    ):
+        raise HeedfulError("The run began with other languages.")
     if given.get("shard") and plan["optimizer"] == "muon":
         raise HeedfulError("The run began with Muon, which cannot go on with --shard.")
     if given.keys() & BUDGET:

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 
-from heedful.errors import require_choice
 from heedful.model import PRESETS, Config
 from heedful.training.choices import BUDGET, Choices
 
@@ -65,7 +64,9 @@ def from_nothing(task: str, choices: Choices, size: Size, speed: Speed) -> Plan:
     if not given.keys() & BUDGET:
         given["epochs"] = min(40, max(1, round(16 * (5e5 / size.tokens) ** 0.4)))
     per_example, steps = size.tokens / size.examples, given.get("steps", math.inf)
-    per_step = given["batch_size"] * per_example if choices.batch_size else max(1024, steps / 2)
+    per_step = min(max(1024, steps / 2), max(4 * per_example, size.tokens / 8))
+    if choices.batch_size:
+        per_step = min(choices.batch_size * per_example, size.tokens)
 
     def tokens_seen(width: int, layers: int) -> float:
         timed = given.get("minutes", math.inf) * 60 * speed.tokens_per_second(width, layers)
@@ -79,7 +80,6 @@ def from_nothing(task: str, choices: Choices, size: Size, speed: Speed) -> Plan:
 
     shape = dict(zip(("width", "layers"), min(_SHAPES, key=misfit), strict=True))
     if choices.preset:
-        require_choice("preset", choices.preset, PRESETS)
         shape = _shape_of(PRESETS[choices.preset])
     width, layers = ((shape | given)[key] for key in ("width", "layers"))
     seen = tokens_seen(width, layers)

@@ -98,9 +98,8 @@ class Run:
                 (share * team.size).backward()
             loss += share.detach()
         trained = [p for p in self.learner.parameters() if p.grad is not None]
-        norm = torch.nn.utils.get_total_norm(
-            [p.grad for p in trained if p.grad is not None], foreach=True
-        )
+        gradients: Any = [p.grad for p in trained]
+        norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
         if (length := float(whole(norm))) > 1:
             torch.nn.utils.clip_grads_with_norm_(trained, 1.0, norm, foreach=True)
         self.position.tokens += int(tokens)

@@ -7,13 +7,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import langcodes
 import torch
 from torch import nn
 
 from heedful.checkpoints.families import family_of
 from heedful.checkpoints.model import Model
 from heedful.checkpoints.saved import Description, with_weights
-from heedful.data.labels import as_numbers, match_labels
+from heedful.data.labels import as_numbers, folded, match_labels
 from heedful.errors import HeedfulError
 from heedful.model import PRESETS, Config, Transformer
 from heedful.text.sentences import has_words, sentences
@@ -49,15 +50,12 @@ def choose_labels(
         named = all(a.casefold() == b.casefold() for a, b in matched.items())
         if matched and (named or len(found) == len(base.config.labels)):
             return base.config.labels, {}
-    distinct: list[str] = []
-    for label in sorted(
-        found, key=lambda x: (not survey.labels[x], len(x) if x.isdigit() else 0, x)
-    ):
-        if label.casefold() not in map(
-            str.casefold, distinct
-        ):  # as the validation file may spell it
-            distinct.append(label)
-    return tuple(distinct), {}
+    labels = sorted(found, key=lambda x: (len(x) if x.isdigit() else 0, x))
+    checked = {label for example in survey.valid for label in objective.labels(example)}
+    if objective.head == "tag":  # a rare tag may occur only there
+        labels += sorted(x for x in checked if folded(x) not in map(folded, found))
+    match_labels(checked, labels)
+    return tuple(labels), {}
 
 
 def describe_fresh(
@@ -70,7 +68,7 @@ def describe_fresh(
     layers: Any = plan.get("layers", 1)
     usual = Config(bias=plan.get("recipe") == "classic", activation="relu", decoder_layers=1)
     if preset := plan.get("preset"):
-        usual = PRESETS.get(preset, usual)
+        usual = PRESETS[preset]
     shape = {
         key: plan[key]
         for key in ("width", "heads", "feed_forward", "positions", "pre_norm", "dropout")
@@ -105,7 +103,12 @@ def _head(objective: type[Objective], labels: tuple[str, ...]) -> dict[str, Any]
 
 
 def describe_tuned(
-    objective: type[Objective], plan: Plan, labels: tuple[str, ...], base: Model, kind: str
+    objective: type[Objective],
+    plan: Plan,
+    labels: tuple[str, ...],
+    base: Model,
+    kind: str,
+    context: int | None,
 ) -> Description:
     config, head = base.config, objective.head
     stacks = tuple(side for side in ("encoder", "decoder") if getattr(config, f"{side}_layers"))
@@ -122,33 +125,44 @@ def describe_tuned(
     elif config.task != head:
         config = replace(config, **_head(objective, labels))
     config = replace(config, labels=labels, dropout=plan.get("dropout", config.dropout))
+    if (context or 0) > config.context:
+        if config.positions == "learned":
+            raise HeedfulError(f"{base.name} reads at most {config.context} tokens.")
+        config = replace(config, context=plan["context"])
     stale = ("problem_type", "whole_texts", "_name_or_path")
     settings = {key: value for key, value in base.settings.items() if key not in stale}
-    return Description(config, kind, settings, base.generation, base.languages)
+    generation = dict(base.generation)
+    if base.settings.get("whole_texts"):  # its limit came from other data
+        generation.pop("max_new_tokens", None)
+    return Description(config, kind, settings, generation, base.languages)
 
 
 def describe_translator(
     description: Description,
     survey: Survey,
     files: Sequence[Path],
+    valid: Sequence[Path],
     source: str | None,
     to: str | None,
 ) -> Description:
     """Its languages, from the options or the files' names, and whether it works by the sentence."""
-    suffixes = [
-        re.search(r"\.([a-z]{2})(\.txt)?(\.gz)?$", path.name.removesuffix(".gz")) for path in files
-    ]
-    named = (
-        [match[1] for match in suffixes if match]
-        if len(files) == 2 and all(suffixes)
-        else [None, None]
-    )
+    named, checked = _languages_in(files), _languages_in(valid)
+    for asked, own in zip((source, to), named, strict=True):
+        if asked and own and asked != own and asked in named:
+            raise HeedfulError(
+                f"The files go from {named[0]} to {named[1]}. Name the source first."
+            )
+    if all(named) and checked == named[::-1]:
+        raise HeedfulError("The files of --valid are in the other order than the training files.")
     source = source or named[0] or description.languages[0]
     to = to or named[1] or description.languages[1]
     settings = dict(description.settings)
-    key, tasks = f"translation_{source}_to_{to}", settings.pop("task_specific_params", None) or {}
-    if key in tasks:  # T5 goes on being told what it was told in pre-training
-        settings["task_specific_params"] = {key: tasks[key]}
+    for key, task in (settings.pop("task_specific_params", None) or {}).items():
+        if match := re.fullmatch(
+            f"translation_({source or '[a-z]+'})_to_{re.escape(to or '')}", key
+        ):
+            # T5 goes on being told what it was told in pre-training.
+            source, settings["task_specific_params"] = match[1], {key: task}
     pairs = list(islice(survey.sample(), 2000))
     plain = sum(
         has_words(a) and len(list(sentences(a, source or "en"))) == 1 and len(b) < 3 * len(a) + 20
@@ -156,6 +170,13 @@ def describe_translator(
     )
     settings["whole_texts"] = plain < 0.6 * len(pairs)
     return replace(description, settings=settings, languages=(source, to))
+
+
+def _languages_in(files: Sequence[Path]) -> list[str | None]:
+    """As in train.en and train.de.gz"""
+    found = [re.search(r"\.([a-z]{2})(\.txt)?(\.gz)?$", path.name) for path in files]
+    codes = [m[1] for m in found if m and m[1] not in ("gz", "in") and langcodes.tag_is_valid(m[1])]
+    return [*codes] if len(set(codes)) == len(files) == 2 else [None, None]
 
 
 def first_weights(config: Config, plan: Plan, base: Model | None) -> Transformer:
@@ -172,11 +193,16 @@ def first_weights(config: Config, plan: Plan, base: Model | None) -> Transformer
     with torch.device("meta"):
         module = Transformer(config)
     old = dict(base.module.named_parameters(remove_duplicate=False))
-    same_head = (base.config.task, base.config.labels) == (config.task, config.labels)
+    numeric = "label_spread" in plan and len(base.config.labels) == 1
+    same_labels = numeric or base.config.labels == config.labels
+    fresh = "head." if base.config.task != config.task else () if same_labels else "head.output."
     weights = {}
     for name, empty in module.named_parameters():
-        if not name.startswith("head.") or (same_head and "label_spread" not in plan):
+        if not name.startswith(fresh):
             weights[name] = old[name].detach().clone()
+            if numeric and name.startswith("head.output."):  # in the units that `Rescaled` works in
+                weights[name] -= plan["label_mean"] * name.endswith("bias")
+                weights[name] /= plan["label_spread"]
         elif empty.dim() == 2:
             weights[name] = 0.02 * torch.randn(empty.shape)
         else:

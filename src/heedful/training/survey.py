@@ -3,6 +3,7 @@
 import hashlib
 import heapq
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -25,21 +26,27 @@ class Survey:
     ) -> None:
         self._objective, self._read = objective, read
         self.count = self.characters = self.digest = 0
-        self.labels: dict[str, int] = {}
-        keys = heapq.nsmallest(_MOST_EXAMPLES, self._tally(read()))
+        self.labels: Counter[str] = Counter()
+        groups = self._tally(read())
         if not self.characters:
             raise HeedfulError("The training data holds no text.")
-        # What is set aside: keys up to this one, or the text from this character on.
-        self._last_key, self._first_character = b"", self.characters + 1
+        # What is set aside: the examples with these keys, or the text from this character on.
+        self._keys: set[bytes] = set()
+        self._first_character = self.characters + 1
         if valid is None and objective.running_text:
             self._first_character = self.characters - min(_MOST_CHARACTERS, self.characters // 10)
         elif valid is None:
-            self._last_key = keys[min(1000, max(1, self.count // 10)) - 1]
+            room = min(1000, max(1, self.count // 10))
+            for key in sorted(groups):
+                if groups[key] <= room:
+                    self._keys.add(key)
+                    room -= groups[key]
+            self._keys = self._keys or {min(groups, key=groups.__getitem__)}
         self.valid = self._few(valid or (example for example, held in self._marked() if held))
         if not self.valid or next(self.training(), None) is None:
             raise HeedfulError("There is too little data to both train and validate.")
         for example in self.valid:
-            self.labels |= {x: 0 for x in objective.labels(example) if x not in self.labels}
+            self._digest(example)
 
     def training(self) -> Iterator[Any]:
         return (example for example, held in self._marked() if not held)
@@ -48,17 +55,25 @@ class Survey:
         """Training examples from all over the data."""
         return islice(self.training(), 0, None, 1 + self.characters // _SAMPLE_CHARACTERS)
 
-    def _tally(self, examples: Iterable[Any]) -> Iterator[bytes]:
+    def _tally(self, examples: Iterable[Any]) -> Counter[bytes]:
+        """Returns how many examples have each of the lowest keys."""
+        groups: Counter[bytes] = Counter()
+        ceiling = b"\xff" * 9
         for example in examples:
             self.count += 1
             self.characters += sum(map(len, self._objective.texts(example)))
-            labels = self._objective.labels(example)
-            self.digest = zlib.crc32(
-                "\0".join([*self._objective.texts(example), *labels]).encode(), self.digest
-            )
-            for label in labels:
-                self.labels[label] = self.labels.get(label, 0) + 1
-            yield self._key(example)
+            self.labels.update(self._objective.labels(example))
+            self._digest(example)
+            if (key := self._key(example)) < ceiling:
+                groups[key] += 1
+            if len(groups) > 8 * _MOST_EXAMPLES:
+                ceiling = sorted(groups)[2 * _MOST_EXAMPLES]
+                groups = Counter({key: n for key, n in groups.items() if key < ceiling})
+        return groups
+
+    def _digest(self, example: Any) -> None:
+        parts = [*self._objective.texts(example), *self._objective.labels(example)]
+        self.digest = zlib.crc32("\0".join(parts).encode(), self.digest)
 
     def _key(self, example: Any) -> bytes:
         """Random but fixed, and equal for repeats, so that none is on both sides of the split."""
@@ -68,7 +83,7 @@ class Survey:
         seen = 0
         for example in self._read():
             seen += sum(map(len, self._objective.texts(example)))
-            early = bool(self._last_key) and self._key(example) <= self._last_key
+            early = bool(self._keys) and self._key(example) in self._keys
             yield example, early or seen > self._first_character
 
     def _few(self, examples: Iterable[Any]) -> list[Any]:

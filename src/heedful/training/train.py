@@ -81,8 +81,10 @@ def train(
             write_dates(Path(files[0]))
             usual: dict[str, Any] = {} if choices.base else {"tokenizer": "char"}
             usual |= {} if choices.given().keys() & BUDGET else {"steps": 400}
-            choices = Choices(**usual | choices.given())
-        choices.check(task)
+            choices = choices if resume else Choices(**usual | choices.given())
+        choices.check_values()
+        if not resume:
+            choices.check_use(task)
         if choices.shard and team.size == 1:
             raise HeedfulError(
                 "--shard divides a model between processes. Start them with torchrun."
@@ -96,7 +98,7 @@ def train(
                 )
                 team.wait()
                 run = Run(folder, team)
-                report.say(_introduce(run))
+                report.say(_introduce(run, len(examples)))
                 report.begin(run.position, loop.progress(run))
                 loop.fit(run, examples, report)
         except OSError as error:
@@ -126,8 +128,8 @@ def _prepare(
     data: Data, choices: Choices, folder: RunFolder, team: Team, resume: bool, overwrite: bool
 ) -> list[Any]:
     """Returns the validation examples."""
-    if not resume and not overwrite:
-        folder.require_free()
+    if not resume:
+        folder.require_free(overwrite, [*data.files, *data.valid])
     survey, existed = data.survey(), folder.path.exists()
     try:
         if resume:
@@ -141,7 +143,7 @@ def _prepare(
     return survey.valid
 
 
-def _introduce(run: Run) -> str:
+def _introduce(run: Run, validating: int) -> str:
     plan, config = run.plan, run.model.config
     trained = sum(p.numel() for p in run.model.module.parameters() if p.requires_grad)
     layers = " + ".join(str(n) for n in (config.encoder_layers, config.decoder_layers) if n)
@@ -150,8 +152,10 @@ def _introduce(run: Run) -> str:
         f"Training {trained:,} weights ({layers} layers of width {config.width}) on "
         f"{len(run.corpus):,} examples, {plan['batch_size']} at a time, for {budget}."
     )
+    if not run.objective.running_text:
+        text += f" Validating on {validating:,}."
     if plan["skipped"]:
-        text += f" {plan['skipped']:,} more are left out: incomplete, or beyond the context."
+        text += f" {plan['skipped']:,} are left out: incomplete, too long or beyond the tokenizer."
     return text
 
 

@@ -30,7 +30,7 @@ class _Labels(Objective):
     def record(self, view: View, targets: Any, rows: Sequence[int] = ()) -> Record:
         ids, config = view.input.ids, self.model.config
         if config.encoder_layers and config.decoder_layers:
-            behind = [self.model.generation["decoder_start_token_id"], *ids[:-1]]
+            behind = [self.model.start, *ids[:-1]]
             return Record(behind, targets, rows, source=ids)
         return Record(ids, targets, rows, segments=view.input.segments)
 
@@ -43,6 +43,7 @@ class _Labels(Objective):
 
 class Classify(_Labels):
     head = "classify"
+    ranking = ("accuracy", "pearson")
     read = staticmethod(read_labelled)
 
     @staticmethod
@@ -74,6 +75,7 @@ class Classify(_Labels):
 
 class Tag(_Labels):
     head = "tag"
+    ranking = ("f1", "accuracy")
     read = staticmethod(read_tagged)
 
     @staticmethod
@@ -111,6 +113,7 @@ class Tag(_Labels):
 
 class Answer(_Labels):
     head = "answer"
+    ranking = ("f1",)
     context = WINDOW
     read = staticmethod(read_questions)
 

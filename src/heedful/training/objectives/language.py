@@ -15,7 +15,7 @@ from heedful.training.corpus import Corpus, Record
 from heedful.training.objectives.objective import Objective, Seed
 
 _PIECE = re.compile(
-    r".{1,2000}(?=\s|\Z)|.{1,2000}", re.DOTALL
+    r".{1,200}(?=\s|\Z)|.{1,200}", re.DOTALL
 )  # so that no line is too long to split
 
 

@@ -1,3 +1,4 @@
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ class Objective(ABC):
     head: ClassVar[Task]
     stacks: ClassVar[tuple[str, ...]] = ("encoder",)  # of a model that starts from nothing
     context: ClassVar[int] = 512  # unless given
+    ranking: ClassVar[tuple[str, ...]] = ()  # the first of these that is measured, then the loss
     running_text: ClassVar[bool] = False  # examples are consecutive lines, not separate items
 
     def __init__(self, model: Model, plan: dict[str, Any]) -> None:
@@ -47,6 +49,11 @@ class Objective(ABC):
     def judge(self, examples: Sequence[Any]) -> dict[str, Any]:
         """Measures beside the loss."""
         return {}
+
+    def rank(self, measures: dict[str, Any]) -> tuple[float, float]:
+        """Higher is better."""
+        own = (measures[name] for name in self.ranking if name in measures)
+        return next(own, -math.inf), -measures["loss"]
 
     def samples(self, examples: Sequence[Any]) -> list[tuple[str, str]]:
         """A few inputs with the model's outputs, to show."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from heedful.data.examples import read_pairs
+from heedful.errors import HeedfulError, listing
 from heedful.evaluation.judges import judge_pairs
 from heedful.tasks.languages import direction
 from heedful.tasks.translate import translate
@@ -17,6 +18,7 @@ class Translate(Objective):
     head = "generate"
     stacks = ("encoder", "decoder")
     context = 1024
+    ranking = ("bleu",)
     read = staticmethod(read_pairs)
 
     @staticmethod
@@ -28,15 +30,30 @@ class Translate(Objective):
         way = direction(self.model, self.model.languages[1], None)
         prefix, start = (
             way.settings.get("prefix") or "",
-            self.model.generation["decoder_start_token_id"],
+            self.model.start,
         )
+        count, unwritable, lacking = 0, 0, set()
         for source, target in ((first.strip(), second.strip()) for first, second in examples):
             ids = reading.wrap([*way.marker, *reading.encode(prefix + source)]).ids
             wanted = writing.wrap(writing.encode(target)).ids
-            if source and target and max(len(ids), len(wanted)) <= self.window:
+            count += 1
+            if writing.unknown in wanted:  # it would learn to leave holes
+                unwritable += 1
+                lacking |= {c for c in target if writing.unknown in writing.encode(c)}
+            if (
+                source
+                and target
+                and writing.unknown not in wanted
+                and max(len(ids), len(wanted)) <= self.window
+            ):
                 yield Record([start, *wanted[:-1]], wanted, source=ids)
             elif source or target:
                 self.skipped += 1
+        if unwritable > count / 10:
+            raise HeedfulError(
+                f"{self.model.name} cannot write {listing(lacking, 12)}, which {unwritable} of "
+                f"{count} targets hold. Choose another --base, or train from nothing."
+            )
 
     def judge(self, examples: Sequence[Pair]) -> dict[str, Any]:
         """Greedy search is several times faster than the beam, and ranks models the same way."""
