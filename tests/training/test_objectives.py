@@ -194,3 +194,10 @@ def test_muon_steps_are_near_the_orthogonal_factor(shape):
     x = torch.randn(shape, generator=torch.Generator().manual_seed(0))
     u, _, v = torch.linalg.svd(x, full_matrices=False)
     assert (orthogonalise(x) - u @ v).norm() < 0.3 * math.sqrt(2 * 16)
+
+
+def test_a_preset_gives_the_shape_and_options_override_it(tmp_path):
+    result = train("lm", tmp_path, steps=1, preset="gpt2", heads=2, feed_forward=48)
+    config = heedful.load(result.out).config
+    assert (config.positions, config.activation, config.context) == ("learned", "gelu_tanh", 1024)
+    assert (config.width, config.decoder_layers, config.feed_forward) == (32, 1, 48)

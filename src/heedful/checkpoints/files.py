@@ -1,6 +1,7 @@
 """A checkpoint's files, in a folder or from the Hugging Face Hub."""
 
 import json
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatch
@@ -59,12 +60,12 @@ def inside(folder: Path, name: str) -> Path:
 
 def find(name: str, revision: str | None = None, weights: bool = True) -> Path:
     """The checkpoint's folder. The Hub is asked only for what has not been downloaded."""
-    folder = Path(name).expanduser()
-    if folder.is_dir():
+    folder = Path(os.path.expanduser(name))  # os.path does not raise on impossible names
+    if os.path.isdir(folder):
         if revision is not None:
             raise HeedfulError(f"{name} is a folder, which has no revisions to choose from.")
         return folder
-    if folder.exists():
+    if os.path.lexists(folder):
         raise HeedfulError(f"{name} is a file. Name the folder that holds config.json.")
     import huggingface_hub as hub
     from huggingface_hub import errors

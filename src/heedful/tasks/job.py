@@ -4,7 +4,6 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from heedful.checkpoints.model import Model, load
@@ -95,7 +94,7 @@ def resolve(model: ModelOrName, default: str) -> Model:
     if isinstance(model, Model):
         return model
     name = default if model is None else model
-    if isinstance(name, str) and not Path(name).expanduser().exists():
+    if isinstance(name, str) and not os.path.exists(os.path.expanduser(name)):
         return _remembered(name)
     return load(name)  # a folder's contents may have changed
 
@@ -110,6 +109,6 @@ def require_task(model: Model, task: Task) -> None:
     has = model.config.task
     found = f"was trained to {_DOES[has]}" if has else "only embeds"
     advice = f"Choose one that has, such as {MODELS[task]}."
-    if task in ("classify", "tag"):
+    if task in ("classify", "tag", "answer"):
         advice += f" Or train one: `heedful train {task} DATA --base {model.name} --out FOLDER`."
     raise HeedfulError(f"{model.name} has no head to {_DOES[task]}: it {found}. {advice}")

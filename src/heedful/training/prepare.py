@@ -55,61 +55,69 @@ class Data:
 def prepare(data: Data, choices: Choices, folder: RunFolder, team: Team, survey: Survey) -> None:
     """Nothing that the folder holds is touched until all of this has succeeded."""
     objective, staged = OBJECTIVES[data.task], RunFolder(folder.clear_staging())
-    plan: Plan = {"task": data.task, "seed": 0, "context": objective.context, "accumulate": 1}
-    plan |= {"precision": recipes.precision_for(team.device), "data": survey.digest}
-    plan |= {"next_sentence": data.task == "mlm" and not choices.base} | choices.given()
     base = load(choices.base, device="cpu") if choices.base else None
     labels, numeric = start.choose_labels(survey, objective, base)
-    plan |= numeric
-    if numeric and choices.label_smoothing:
-        raise HeedfulError("--label-smoothing cannot act on scores.")
-    if choices.preset:
-        require_choice("preset", choices.preset, PRESETS)
-        plan["context"] = choices.context or PRESETS[choices.preset].context
+    plan = _first_plan(data.task, choices, team) | numeric | {"data": survey.digest}
     if base:
-        description = start.describe_tuned(
-            objective, plan, labels, base, _copy_tokenizer(base, staged.path), choices.context
-        )
+        kind = _copy_tokenizer(base, staged.path)
+        description = start.describe_tuned(objective, plan, labels, base, kind, choices.context)
     else:
         plan.setdefault("tokenizer", "bpe")
         plan.setdefault("vocabulary", recipes.vocabulary_for(survey.characters))
         texts = (text for example in survey.sample() for text in objective.texts(example))
-        vocabulary = learn_tokenizer(
+        count = learn_tokenizer(
             texts, data.task, plan["tokenizer"], plan["vocabulary"], staged.path
         )
         tokenizer, _ = load_tokenizers(staged.path, "")
-        sketch = {key: plan[key] for key in ("context", "tokenizer")}  # its size is not yet known
-        description = start.describe_fresh(objective, sketch, labels, tokenizer, vocabulary)
+        description = start.describe_fresh(objective, plan, labels, tokenizer, count)
     if data.task == "translate":
         description = start.describe_translator(
             description, survey, data.files, data.valid, data.source, data.to
         )
-    corpus, plan["skipped"] = _tokenise(survey, description, plan, staged)
-    lengths = [corpus.lengths(field) for field in ("tokens", "source")[: len(objective.stacks)]]
-    tokens = int(sum(x.sum() for x in lengths)) * (1 + plan["next_sentence"]) // len(lengths)
-    checked = int(Corpus(staged.tokens / "valid").lengths("tokens").sum())
-    size = Size(len(corpus), tokens, checked, len(lengths))
+    plan["skipped"] = _tokenise(survey, description, plan, staged)
+    size, longest = _measure(staged, len(objective.stacks), plan["next_sentence"])
     if base:
         plan |= recipes.fine_tuning(choices, size, base.config, "model_type" in base.settings)
     else:
         speed = recipes.measure_speed(team.device, plan["precision"], team.size)
         plan |= recipes.from_nothing(data.task, choices, size, speed)
-        if not (
-            choices.context or choices.preset or objective.running_text
-        ):  # lengths that it has not seen are noise
-            least = 256 if data.task == "translate" else 64
-            plan["context"] = max(least, *(int(x.max()) for x in lengths))
-        config = start.describe_fresh(objective, plan, labels, tokenizer, vocabulary).config
-        description = replace(description, config=config)
+        if not (choices.context or choices.preset or objective.running_text):
+            # It would read lengths that it has never seen badly; windows serve better.
+            plan["context"] = max(longest, 256 if data.task == "translate" else 64)
+        description = replace(description, config=start.with_shape(description.config, plan))
+    if numeric and choices.label_smoothing:
+        raise HeedfulError("--label-smoothing cannot act on scores.")
     if choices.muon_rate and plan["optimizer"] != "muon":
         raise HeedfulError("--muon-rate cannot act without --optimizer muon.")
     if description.settings.get("whole_texts"):
-        limits = {"max_new_tokens": 2 * int(lengths[0].max()), "min_length": 0}
+        limits = {"max_new_tokens": 2 * longest, "min_length": 0}
         description = replace(description, generation=description.generation | limits)
-    del corpus, lengths  # Windows cannot move a file that is mapped
     saved.write_description(staged.path, description)
     saved.write_versioned(staged.plan, plan)
     folder.install()
+
+
+def _first_plan(task: str, choices: Choices, team: Team) -> Plan:
+    """What has to be settled before the data can be tokenised."""
+    if choices.preset:
+        require_choice("preset", choices.preset, PRESETS)
+    return {
+        "task": task,
+        "seed": 0,
+        "context": (PRESETS[choices.preset] if choices.preset else OBJECTIVES[task]).context,
+        "accumulate": 1,
+        "precision": recipes.precision_for(team.device),
+        "next_sentence": task == "mlm" and not choices.base,
+    } | choices.given()
+
+
+def _measure(staged: RunFolder, stacks: int, paired: bool) -> tuple[Size, int]:
+    """The size of the tokenised data, and the length of its longest sequence."""
+    corpus, valid = Corpus(staged.tokens / "train"), Corpus(staged.tokens / "valid")
+    lengths = [corpus.lengths(field) for field in ("tokens", "source")[:stacks]]
+    tokens = int(sum(x.sum() for x in lengths)) * (1 + paired) // stacks
+    size = Size(len(corpus), tokens, int(valid.lengths("tokens").sum()), stacks)
+    return size, max(int(x.max()) for x in lengths)
 
 
 def prepare_to_resume(data: Data, choices: Choices, folder: RunFolder, survey: Survey) -> None:
@@ -157,8 +165,8 @@ def _tokenise(
     plan: Plan,
     staged: RunFolder,
     home: Path | None = None,
-) -> tuple[Corpus, int]:
-    """The training corpus, and the number of examples that it leaves out."""
+) -> int:
+    """Returns the number of training examples that are left out."""
     with torch.device("meta"):
         empty = Transformer(description.config)
     model = from_description(
@@ -174,4 +182,4 @@ def _tokenise(
             f"No {'validation' if len(corpus) else 'training'} example can be used: each is empty "
             f"or longer than the context of {objective.window} tokens."
         )
-    return corpus, objective.skipped
+    return objective.skipped

@@ -18,10 +18,10 @@ from heedful.text.batches import batches
 from heedful.training import adapters
 from heedful.training.corpus import Corpus, Record, bits
 from heedful.training.folder import RunFolder
+from heedful.training.initial import first_weights
 from heedful.training.learner import Learner, counts
 from heedful.training.objectives import OBJECTIVES
 from heedful.training.optimizers import Optimizer
-from heedful.training.start import first_weights
 from heedful.training.team import Team, overwrite, whole
 
 _PART = 2**26  # tokens × width × layers in one forward pass on the CPU, which bounds its memory

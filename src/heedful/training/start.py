@@ -1,4 +1,4 @@
-"""The model that a run starts from: a base with a fitting head, or fresh weights."""
+"""Describing the model to be trained: its labels, its head, its shape and its languages."""
 
 import re
 from collections.abc import Sequence
@@ -9,14 +9,13 @@ from typing import Any
 
 import langcodes
 import torch
-from torch import nn
 
 from heedful.checkpoints.families import family_of
 from heedful.checkpoints.model import Model
-from heedful.checkpoints.saved import Description, with_weights
+from heedful.checkpoints.saved import Description
 from heedful.data.labels import as_numbers, folded, match_labels
 from heedful.errors import HeedfulError
-from heedful.model import PRESETS, Config, Transformer
+from heedful.model import PRESETS, Config
 from heedful.text.sentences import has_words, sentences
 from heedful.text.tokenizer import Tokenizer
 from heedful.training.objectives import Objective
@@ -65,31 +64,37 @@ def describe_fresh(
     tokenizer: Tokenizer,
     vocabulary: int,
 ) -> Description:
-    layers: Any = plan.get("layers", 1)
-    usual = Config(bias=plan.get("recipe") == "classic", activation="relu", decoder_layers=1)
-    if preset := plan.get("preset"):
-        usual = PRESETS[preset]
-    shape = {
-        key: plan[key]
-        for key in ("width", "heads", "feed_forward", "positions", "pre_norm", "dropout")
-        if key in plan
-    }
+    """All but its shape, which depends on the size of the tokenised data."""
+    usual = (
+        PRESETS[plan["preset"]]
+        if "preset" in plan
+        else Config(bias=plan.get("recipe") == "classic")
+    )
     config = replace(
         usual,
         vocabulary=vocabulary,
-        encoder_layers=layers if "encoder" in objective.stacks else 0,
-        decoder_layers=plan.get("decoder_layers", layers) if "decoder" in objective.stacks else 0,
+        encoder_layers=int("encoder" in objective.stacks),
+        decoder_layers=int("decoder" in objective.stacks),
         context=plan["context"],
         segments=2 if objective.stacks == ("encoder",) else 0,
-        tied=plan.get("tokenizer") != "char",
+        tied=plan["tokenizer"] != "char",
         **_head(objective, labels),
-        **shape,
     )
     start, end = tokenizer.controls[START], tokenizer.controls[END]
     generation = {"bos_token_id": tokenizer.encode("\n")[-1], "eos_token_id": end}
     if config.encoder_layers and config.decoder_layers:
         generation |= {"decoder_start_token_id": start, "num_beams": 4}
     return Description(config, "PreTrainedTokenizerFast", {}, generation)
+
+
+def with_shape(config: Config, plan: Plan) -> Config:
+    names = ("width", "heads", "feed_forward", "positions", "pre_norm", "dropout", "context")
+    shape = {name: plan[name] for name in names}
+    if config.encoder_layers:
+        shape["encoder_layers"] = plan["layers"]
+    if config.decoder_layers:
+        shape["decoder_layers"] = plan.get("decoder_layers", plan["layers"])
+    return replace(config, **shape)
 
 
 def _head(objective: type[Objective], labels: tuple[str, ...]) -> dict[str, Any]:
@@ -165,7 +170,9 @@ def describe_translator(
             source, settings["task_specific_params"] = match[1], {key: task}
     pairs = list(islice(survey.sample(), 2000))
     plain = sum(
-        has_words(a) and len(list(sentences(a, source or "en"))) == 1 and len(b) < 3 * len(a) + 20
+        has_words(a)
+        and len(list(sentences(a, source or "en"))) == 1
+        and len(b.encode()) < 3 * len(a.encode()) + 20
         for a, b in pairs
     )
     settings["whole_texts"] = plain < 0.6 * len(pairs)
@@ -177,34 +184,3 @@ def _languages_in(files: Sequence[Path]) -> list[str | None]:
     found = [re.search(r"\.([a-z]{2})(\.txt)?(\.gz)?$", path.name) for path in files]
     codes = [m[1] for m in found if m and m[1] not in ("gz", "in") and langcodes.tag_is_valid(m[1])]
     return [*codes] if len(set(codes)) == len(files) == 2 else [None, None]
-
-
-def first_weights(config: Config, plan: Plan, base: Model | None) -> Transformer:
-    torch.manual_seed(plan["seed"])
-    if base is None:
-        module = Transformer(config)
-        if config.pre_norm:  # each block starts as the identity
-            for name, parameter in module.named_parameters():
-                if name.endswith(
-                    ("attention.output.weight", "cross.output.weight", "contract.weight")
-                ):
-                    nn.init.zeros_(parameter)
-        return module
-    with torch.device("meta"):
-        module = Transformer(config)
-    old = dict(base.module.named_parameters(remove_duplicate=False))
-    numeric = "label_spread" in plan and len(base.config.labels) == 1
-    same_labels = numeric or base.config.labels == config.labels
-    fresh = "head." if base.config.task != config.task else () if same_labels else "head.output."
-    weights = {}
-    for name, empty in module.named_parameters():
-        if not name.startswith(fresh):
-            weights[name] = old[name].detach().clone()
-            if numeric and name.startswith("head.output."):  # in the units that `Rescaled` works in
-                weights[name] -= plan["label_mean"] * name.endswith("bias")
-                weights[name] /= plan["label_spread"]
-        elif empty.dim() == 2:
-            weights[name] = 0.02 * torch.randn(empty.shape)
-        else:
-            weights[name] = torch.full(empty.shape, float(name == "head.norm.weight"))
-    return with_weights(module, weights)
