@@ -52,6 +52,9 @@ def main() -> None:
     parser.add_argument("train", type=Path)
     parser.add_argument("valid", type=Path)
     parser.add_argument("--steps", type=int, default=400)
+    parser.add_argument(
+        "--float32-steps", type=int, help="also time the Trainer's default precision"
+    )
     parser.add_argument("--precision", choices=["mixed", "float32"])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
@@ -69,6 +72,9 @@ def main() -> None:
         )
         mixed = json.loads((ours.out / "run.json").read_text())["precision"] == "mixed"
         seconds, accuracy = trainer(options.train, options.valid, options.steps, mixed, folder)
+        if mixed and options.float32_steps:
+            plain, _ = trainer(options.train, options.valid, options.float32_steps, False, folder)
+            print(f"Trainer in float32: {BATCH * options.float32_steps / plain:.1f} examples/s")
     examples = BATCH * options.steps
     print(
         f"Heedful: {examples / ours.seconds:.1f} examples/s,",

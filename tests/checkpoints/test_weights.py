@@ -51,7 +51,14 @@ def test_weights_that_compute_nan_give_no_result(tmp_path, weights):
 
 
 @pytest.mark.filterwarnings("ignore:Detected pickle protocol")
-@pytest.mark.parametrize("save", [torch.save, lambda x, path: path.write_bytes(pickle.dumps(x))])
+@pytest.mark.parametrize(
+    "save",
+    [
+        torch.save,
+        lambda x, path: torch.save(x, path, _use_new_zipfile_serialization=False),
+        lambda x, path: path.write_bytes(pickle.dumps(x)),
+    ],
+)
 def test_code_in_a_pickle_never_runs(tmp_path, weights, save):
     (tmp_path / "model.safetensors").unlink()
     save(weights | {"more": LeavesAMark(tmp_path / "ran")}, tmp_path / "pytorch_model.bin")

@@ -238,3 +238,13 @@ def test_a_refused_step_leaves_the_cache_as_it_was():
         assert_close(
             model.decode(Packed.of([[4]]), cache=cache), model.decode(Packed.of([[1, 2, 3, 4]]))[3:]
         )
+
+
+@pytest.mark.parametrize("decoder_layers", [0, 2])
+def test_chosen_rows_equal_those_of_all_the_hidden_states(decoder_layers):
+    model, rows = (
+        Transformer(replace(SMALL, decoder_layers=decoder_layers)).eval(),
+        torch.tensor([21, 0, 26]),
+    )
+    inputs = Packed.of(TARGETS), Packed.of(SOURCES) if decoder_layers else None
+    assert_close(model.hidden(*inputs, rows), model.hidden(*inputs)[rows])

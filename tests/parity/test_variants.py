@@ -158,8 +158,14 @@ def test_weights_load_from_every_kind_of_file(tmp_path, family, form):
             torch.save({k: v for k, v in weights.items() if places[k] == shard}, tmp_path / shard)
         edit_json(tmp_path / "pytorch_model.bin.index.json", weight_map=places, metadata={})
     elif "bin" in form:
-        zipped = form == "bin"
-        torch.save(weights, tmp_path / "pytorch_model.bin", _use_new_zipfile_serialization=zipped)
+        path = tmp_path / "pytorch_model.bin"
+        torch.save(weights, path, _use_new_zipfile_serialization=form == "bin")
+        if form == "old bin":  # with a recent PyTorch, transformers itself cannot open it
+            ours = heedful.load(tmp_path).module.state_dict()
+            torch.save(weights, path)
+            torch.testing.assert_close(
+                ours, heedful.load(tmp_path).module.state_dict(), rtol=0, atol=0
+            )
     else:
         module.to(getattr(torch, form)).save_pretrained(tmp_path)
     assert_same_logprobs(both(tmp_path))

@@ -120,5 +120,5 @@ def test_a_model_without_the_head_is_refused_with_the_command_that_trains_one(jo
 
 
 def test_a_model_that_cannot_answer_is_refused_with_one_that_can():
-    with pytest.raises(HeedfulError, match=r"such as \S+squad\.$"):
+    with pytest.raises(HeedfulError, match=r"such as \S+squad\. .*heedful train answer"):
         heedful.answer("Who?", context="Ada.", model=loaded("fill"))

@@ -37,6 +37,7 @@ def at_step(patch, number, act):
 
 
 def interrupted(step, *arguments, **options):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
         at_step(patch, step, lambda _: signal.raise_signal(signal.SIGINT))
         train(*arguments, **options)

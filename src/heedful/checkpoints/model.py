@@ -40,10 +40,10 @@ class Model:
     def start(self) -> int:
         """The token that a decoder reads first, when it has no prompt."""
         own = self.generation.get("decoder_start_token_id") if self.config.encoder_layers else None
-        token = self.generation.get("bos_token_id") if own is None else own
+        token: Any = self.generation.get("bos_token_id") if own is None else own
         if token not in range(self.module.decoder_embedding.num_embeddings):
             raise HeedfulError(f"{self.name} names no token to start from.")
-        return int(token)
+        return token
 
     @property
     def device(self) -> torch.device:

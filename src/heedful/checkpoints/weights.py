@@ -12,6 +12,7 @@ from torch import Tensor
 
 from heedful.checkpoints.families.family import Family
 from heedful.checkpoints.files import WEIGHTS, inside, read_json, reading
+from heedful.checkpoints.repack import repack
 from heedful.checkpoints.saved import with_weights
 from heedful.errors import HeedfulError, listing
 from heedful.model import Config, Transformer
@@ -35,8 +36,11 @@ def _read_file(path: Path) -> Weights:
     with reading(path):
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)
+        zipped = zipfile.is_zipfile(path)
         try:
-            weights = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+            weights = torch.load(
+                path if zipped else repack(path), "cpu", weights_only=True, mmap=zipped
+            )
         except pickle.UnpicklingError:
             weights = None
         if not isinstance(weights, dict) or not all(map(torch.is_tensor, weights.values())):

@@ -34,10 +34,14 @@ class Block(nn.Module):
             self.cross, self.cross_norm = MultiHeadAttention(config, cross=True), Norm(config)
         self.feed_forward, self.feed_forward_norm = FeedForward(config), Norm(config)
 
-    def forward(self, x: Tensor, own: Scope, source: Scope | None = None) -> Tensor:
+    def forward(
+        self, x: Tensor, own: Scope, source: Scope | None = None, rows: Tensor | None = None
+    ) -> Tensor:
         x = self._residual(x, self.attention_norm, self.attention, own)
         if source is not None:
             x = self._residual(x, self.cross_norm, self.cross, source)
+        if rows is not None:  # from here on, tokens do not affect each other
+            x = x.index_select(0, rows)
         return self._residual(x, self.feed_forward_norm, self.feed_forward)
 
     def _residual(self, x: Tensor, norm: Norm, sublayer: nn.Module, *scope: Scope) -> Tensor:

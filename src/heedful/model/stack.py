@@ -26,9 +26,14 @@ class Stack(nn.Module):
         self.final_norm = Norm(config) if config.pre_norm else nn.Identity()
 
     def forward(
-        self, x: Tensor, own: Scope, source: Scope | None = None, segments: Tensor | None = None
+        self,
+        x: Tensor,
+        own: Scope,
+        source: Scope | None = None,
+        segments: Tensor | None = None,
+        rows: Tensor | None = None,
     ) -> Tensor:
-        """From token embeddings to hidden states, both [tokens, width]."""
+        """From token embeddings to hidden states, both [tokens, width], or only their `rows`."""
         if self.config.scale_embeddings:
             x = x * self.config.width**0.5
         if self.segments is not None:
@@ -39,7 +44,7 @@ class Stack(nn.Module):
         if self.training:
             x = dropout(x, self.config.dropout)
         for block in self.blocks:
-            x = block(x, own, source)
+            x = block(x, own, source, rows if block is self.blocks[-1] else None)
         return self.final_norm(x)
 
     def _place(self, x: Tensor, own: Scope) -> tuple[Tensor, Scope]:

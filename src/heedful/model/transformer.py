@@ -36,14 +36,19 @@ class Transformer(nn.Module):
         """
         return self.head(self.hidden(tokens, source))
 
-    def hidden(self, tokens: Packed, source: Packed | None = None) -> Tensor:
-        """The last hidden states, before the head: [tokens, width]."""
-        return self.decode(tokens, source) if self.config.decoder_layers else self.encode(tokens)
+    def hidden(
+        self, tokens: Packed, source: Packed | None = None, rows: Tensor | None = None
+    ) -> Tensor:
+        """The last hidden states, before the head: [tokens, width], or only those `rows`."""
+        if not self.config.decoder_layers:
+            return self.encode(tokens, rows)
+        states = self.decode(tokens, source)
+        return states if rows is None else states.index_select(0, rows)
 
-    def encode(self, tokens: Packed) -> Tensor:
+    def encode(self, tokens: Packed, rows: Tensor | None = None) -> Tensor:
         self._require_room(tokens.lengths)
         own = Scope(Layout.between(tokens.lengths, tokens.lengths))
-        return self.encoder(self.embedding(tokens.ids), own, segments=tokens.segments)
+        return self.encoder(self.embedding(tokens.ids), own, segments=tokens.segments, rows=rows)
 
     def decode(
         self, tokens: Packed, source: Packed | None = None, cache: Cache | None = None

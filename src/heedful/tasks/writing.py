@@ -160,7 +160,7 @@ def _rules(given: dict[str, Any], settings: dict[str, Any], outputs: int) -> Rul
 
     def tokens(key: str) -> tuple[int, ...]:
         """Small models often keep their family's ids, beyond their own vocabulary."""
-        value = settings.get(key)
+        value: Any = settings.get(key)
         return tuple(
             i for i in (value if isinstance(value, list) else [value]) if i in range(outputs)
         )

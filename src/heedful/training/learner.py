@@ -60,17 +60,22 @@ class Learner(nn.Module):
         tokens, sources = [r.tokens for r in records], [r.source for r in records if len(r.source)]
         segments = [r.segments for r in records if len(r.segments)]
         if device.type == "cpu" and torch.is_autocast_enabled("cpu"):
-            step = min(_ROUND, self.module.config.context)
-            if sources or sum(map(len, tokens)) % step:
-                for rows in filter(None, (tokens, sources, segments)):  # a sequence with no targets
-                    rows.append(np.zeros(step - sum(map(len, rows)) % step, np.int32))
+            total = sum(map(len, tokens))
+            step = min(_ROUND if total > 1024 else _ROUND // 4, self.module.config.context)
+            if sources or total % step:
+                for side in filter(None, (tokens, sources, segments)):  # a sequence with no targets
+                    side.append(np.zeros(step - sum(map(len, side)) % step, np.int32))
         batch = Packed.of(tokens, segments or None, device)
-        hidden = self.module.hidden(batch, Packed.of(sources, device=device) if sources else None)
+        source = Packed.of(sources, device=device) if sources else None
         rows = [
             start + (np.asarray(r.rows) if len(r.rows) else np.arange(len(r.tokens)))
             for start, r in zip(batch.starts, records, strict=False)
         ]
         chosen = torch.from_numpy(np.concatenate(rows)).to(device)
+        if self.module.config.task == "classify":  # the last feed-forward layer can skip the rest
+            hidden = self.module.hidden(batch, source, chosen)
+            return hidden, hidden
+        hidden = self.module.hidden(batch, source)
         return hidden.index_select(0, chosen), hidden[batch.starts[: len(records)]]
 
     def _loss(self, x: Tensor, targets: Tensor, records: Sequence[Record]) -> Tensor:

@@ -57,7 +57,8 @@ def prepare(data: Data, choices: Choices, folder: RunFolder, team: Team, survey:
     objective, staged = OBJECTIVES[data.task], RunFolder(folder.clear_staging())
     base = load(choices.base, device="cpu") if choices.base else None
     labels, numeric = start.choose_labels(survey, objective, base)
-    plan = _first_plan(data.task, choices, team) | numeric | {"data": survey.digest}
+    plan = _first_plan(data.task, choices, team) | numeric
+    plan["data"] = survey.digest
     if base:
         kind = _copy_tokenizer(base, staged.path)
         description = start.describe_tuned(objective, plan, labels, base, kind, choices.context)
