@@ -62,6 +62,7 @@ def test_token_ids_are_equal_on_awkward_text(pair):
 @settings(max_examples=60)
 @given(text=st.text(st.characters(codec="utf-8") | st.sampled_from(" \n.aé猫\u0301"), max_size=30))
 def test_token_ids_are_equal_on_any_text(pair, text):
+    assume(not text.startswith(">>"))  # as Marian's language markers do
     assume(not any(control in text for control in pair.ours.tokenizer.controls))  # these stay text
     assert pair.ids(text) == pair.tokenizer(text)["input_ids"]
 
