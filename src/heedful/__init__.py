@@ -30,7 +30,8 @@ _JOBS = "answer classify embed fill generate info score summarize tag translate"
 _HOMES = {name: f"tasks.{name}" for name in _JOBS.split()}
 _HOMES |= {"stream": "tasks.generate", "load": "checkpoints.model", "Model": "checkpoints.model"}
 _HOMES |= {"train": "training.train", "evaluate": "evaluation.evaluate"}
-_HOMES |= {"export": "checkpoints.export"}
+_HOMES |= {"export": "checkpoints.export", "inspect": "inspection.trace"}
+_HOMES |= {"compare": "comparison.compare"}
 
 __all__ = ["HeedfulError", *_HOMES]
 
