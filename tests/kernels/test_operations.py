@@ -12,7 +12,7 @@ from torch.testing import assert_close
 
 from heedful import kernels
 from heedful.kernels import launch
-from heedful.model.attention import Scope, attend
+from heedful.model import Scope, attend, sinusoids
 from heedful.model.layers import ACTIVATIONS
 from heedful.model.packing import Layout
 from heedful.model.positions import rotate
@@ -219,8 +219,8 @@ def test_attentions_gradient_equals_autograds(seed, count, sequences, shape, cau
 def test_rotation_and_its_gradient_equal_pytorch(seed, count, tokens, shape):
     begin(seed, count)
     x = torch.randn(tokens, 3, *shape, requires_grad=True)
-    turns, upstream = 9 * torch.randn(tokens, shape[1] // 2), torch.randn(tokens, *shape)
-    result = kernels.Rotation.apply(x[:, 1], turns.cos(), turns.sin())
+    turns, upstream = sinusoids(9 * torch.randn(tokens), shape[1]), torch.randn(tokens, *shape)
+    result = kernels.rotate(x[:, 1], turns)
     expected = rotate(x[:, 1].double(), turns).float()
     assert_close(result, expected)
     assert_close(*(torch.autograd.grad(y, x, upstream) for y in (result, expected)))

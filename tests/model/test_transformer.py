@@ -20,7 +20,7 @@ from heedful.model import (
     sinusoids,
 )
 from heedful.model.layers import dropout
-from heedful.model.positions import angles
+from heedful.model.scope import fused
 
 SMALL = Config(
     vocabulary=50, width=32, heads=2, feed_forward=48, encoder_layers=2, decoder_layers=2
@@ -30,6 +30,10 @@ VARIANTS = {
     "learned, decoder only": replace(SMALL, positions="learned", encoder_layers=0, pre_norm=True),
     "rotary, gated": replace(SMALL, positions="rotary", gated=True, activation="silu", tied=False),
     "relative, rms": replace(SMALL, positions="relative", norm="rms", pre_norm=True, bias=False),
+    "grouped queries": replace(SMALL, width=128, heads=4, key_heads=2, positions="rotary"),
+    "additive, in a window": replace(SMALL, score="additive", window=2),
+    "location, no residuals": replace(SMALL, score="location", residual=False, positions="none"),
+    "bottleneck": replace(SMALL, bottleneck=True),
     "too odd for kernels": replace(SMALL, width=30, heads=3, feed_forward=7),
 }
 SOURCES = [[3, 4, 5], list(range(1, 30)), [9]]
@@ -66,7 +70,7 @@ def test_rotary_scores_depend_only_on_distance():
     query, key = torch.randn(2, 1, 1, 16)
 
     def score(*positions):
-        turns = angles(torch.tensor(positions), 16)
+        turns = sinusoids(torch.tensor(positions), 16)
         return float((rotate(query, turns[:1]) * rotate(key, turns[1:])).sum())
 
     assert score(3, 8) == pytest.approx(score(20, 25), abs=1e-4)
@@ -109,7 +113,7 @@ def test_kernels_the_formula_and_the_fused_form_agree(model, monkeypatch):
         with mode():
             assert_close(model(Packed.of(TARGETS), sources(model)), expected, atol=2e-5, rtol=1e-5)
     module = importlib.import_module("heedful.model.attention")
-    monkeypatch.setattr(module, "attention", module.fused)
+    monkeypatch.setattr(module, "fast_attention", fused)
     assert_close(model(Packed.of(TARGETS), sources(model)), expected, atol=2e-5, rtol=1e-5)
 
 
@@ -218,7 +222,7 @@ def test_presets_have_their_known_sizes(name, millions):
         {"width": 0},
         {"positions": "alibi"},
         {"task": "tag"},
-        {"encoder_layers": 0, "decoder_layers": 0},
+        {"key_heads": 3},
     ],
 )
 def test_impossible_configs_are_refused(change):

@@ -41,7 +41,7 @@ class Model:
         """The token that a decoder reads first, when it has no prompt."""
         own = self.generation.get("decoder_start_token_id") if self.config.encoder_layers else None
         token: Any = self.generation.get("bos_token_id") if own is None else own
-        if token not in range(self.module.decoder_embedding.num_embeddings):
+        if token not in range(len(self.module.decoder_embedding.weight)):
             raise HeedfulError(f"{self.name} names no token to start from.")
         return token
 

@@ -5,21 +5,20 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from heedful.decoding.rules import Request
-from heedful.model import Cache, Packed, Transformer
+from heedful.model import Packed, Transformer
 
 _CACHE_BYTES = 2**30
 
 
 class ModelStep:
     def __init__(self, module: Transformer) -> None:
-        self.module, self.cache = module, Cache()
+        self.module, self.cache = module, module.new_cache()
         self.device = module.embedding.weight.device
 
     @property
     def capacity(self) -> int:
         """The number of tokens whose keys and values fit the memory that a search may take."""
-        config = self.module.config.for_decoder()
-        return _CACHE_BYTES // (2 * 4 * config.decoder_layers * config.heads * config.head_size)
+        return _CACHE_BYTES // self.module.cache_bytes_per_token
 
     def __call__(
         self, parents: Sequence[int], tokens: Sequence[int], new: Sequence[Request]

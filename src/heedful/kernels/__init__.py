@@ -9,7 +9,7 @@ from heedful.kernels.attention_gradient import Attention
 from heedful.kernels.launch import serves, serves_training, use_threads
 from heedful.kernels.linear import linear, linear_int8
 from heedful.kernels.norm import norm
-from heedful.kernels.rotary import Rotation
+from heedful.kernels.rotary import rotate
 from heedful.kernels.rounding import Int8Matrix
 from heedful.kernels.select import log_sum_exp, rescore, top_k
 from heedful.kernels.vector import ARM, MULTIPLE
@@ -20,13 +20,13 @@ __all__ = [
     "Attention",
     "Int8Matrix",
     "Reach",
-    "Rotation",
     "attend",
     "linear",
     "linear_int8",
     "log_sum_exp",
     "norm",
     "rescore",
+    "rotate",
     "serves",
     "serves_training",
     "top_k",

@@ -9,15 +9,18 @@ Shapes, here and throughout the package:
     slots       the places that keys and values are kept in: a batch's tokens, or a cache
 """
 
-from heedful.model.attention import MultiHeadAttention, Scope, attention
+from heedful.model.attention import MultiHeadAttention, attend, attention
 from heedful.model.block import Block, FeedForward
 from heedful.model.cache import Cache
 from heedful.model.config import PRESETS, Config
 from heedful.model.heads import Head
 from heedful.model.int8 import quantize
 from heedful.model.layers import Linear, Norm
-from heedful.model.packing import Layout, Packed
+from heedful.model.packing import Layout, Order, Packed
 from heedful.model.positions import RelativeBias, rotate, sinusoids
+from heedful.model.probe import look, observing
+from heedful.model.scope import Scope
+from heedful.model.scores import score_function
 from heedful.model.stack import Stack
 from heedful.model.transformer import Transformer
 
@@ -32,13 +35,18 @@ __all__ = [
     "Linear",
     "MultiHeadAttention",
     "Norm",
+    "Order",
     "Packed",
     "RelativeBias",
     "Scope",
     "Stack",
     "Transformer",
+    "attend",
     "attention",
+    "look",
+    "observing",
     "quantize",
     "rotate",
+    "score_function",
     "sinusoids",
 ]

@@ -1,42 +1,36 @@
 """Attention(Q, K, V) = softmax(Q Kᵀ / √d_k) V"""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 
-import torch
 from torch import Tensor, nn
 
-from heedful import kernels
-from heedful.model.cache import Store
 from heedful.model.config import Config
-from heedful.model.layers import Linear
-from heedful.model.packing import Layout
+from heedful.model.layers import Linear, split_heads
+from heedful.model.packing import Group
 from heedful.model.positions import rotate
+from heedful.model.probe import look, observed
+from heedful.model.scope import Scope, fast_attention, padded
+from heedful.model.scores import dot, score_function
 
 
-def attention(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
+def attention(
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    mask: Tensor,
+    scale: float,
+    score: Callable[[Tensor, Tensor], Tensor] = dot,
+    layer: nn.Module | None = None,
+) -> Tensor:
     """Scaled dot-product attention. `mask` is 0 where a query may look and very negative elsewhere.
 
-    This is the reference for the two faster forms: the CPU kernel and PyTorch's fused one.
+    `look` shows a step to whoever observes the `layer`, and otherwise does nothing.
     """
-    scores = queries @ keys.mT * scale + mask  # [..., queries, keys]
-    weights = scores.softmax(dim=-1)
+    scores = look(layer, "scores", score(queries, keys) * scale)  # [..., queries, keys]
+    masked = look(layer, "masked", scores + mask)
+    weights = look(layer, "weights", masked.softmax(dim=-1))
     return weights @ values  # [..., queries, head_width]
-
-
-def fused(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
-    return nn.functional.scaled_dot_product_attention(queries, keys, values, mask, scale=scale)
-
-
-@dataclass(frozen=True)
-class Scope:
-    """What an attention layer looks at. One scope serves all the blocks of a stack."""
-
-    layout: Layout  # which keys belong to which queries
-    causal: bool = False  # hide the future
-    memory: Tensor | None = None  # the encoder's output, for cross-attention
-    angles: Tensor | None = None  # rotary positions
-    bias: Tensor | None = None  # relative positions: [heads, distances]
-    store: Store | None = None  # the keys and values of earlier steps
 
 
 class MultiHeadAttention(nn.Module):
@@ -44,58 +38,60 @@ class MultiHeadAttention(nn.Module):
 
     def __init__(self, config: Config, cross: bool = False, depth: int = 0) -> None:
         super().__init__()
-        self.cross, self.shape = cross, (config.heads, config.head_size)
-        self.scale = config.head_size**-0.5 if config.scale_scores else 1.0
+        heads, size = config.heads, config.head_size
+        self.cross, self.shape = cross, (heads, size)
+        self.key_heads = shared = config.key_heads or heads  # fewer: grouped-query attention
+        self.score = score_function("xl" if config.positions == "xl" else config.score, config)
+        self.scale = size**-0.5 if config.scale_scores else 1.0
         if config.scale_scores_by_depth:
             self.scale /= depth + 1
-        inner = config.heads * config.head_size
         # Projections of the same input are one matrix, since one wide product is faster than three.
         if cross:
-            self.query = Linear(config.width, inner, config.bias)
-            self.key_value = Linear(config.width, 2 * inner, config.bias)
+            self.query = Linear(config.width, heads * size, config.bias)
+            self.key_value = Linear(config.width, 2 * shared * size, config.bias)
         else:
-            self.query_key_value = Linear(config.width, 3 * inner, config.bias)
-        self.output = Linear(inner, config.width, config.bias)
+            self.query_key_value = Linear(config.width, (heads + 2 * shared) * size, config.bias)
+        self.output = Linear(heads * size, config.width, config.bias)
 
     def forward(self, x: Tensor, scope: Scope) -> Tensor:
+        (heads, size), shared = self.shape, self.key_heads
         keys = values = None  # a cache holds them already, unless new sources have come
         if not self.cross:
-            queries, keys, values = self._split(self.query_key_value(x), 3)
-            if scope.angles is not None:
-                queries, keys = rotate(queries, scope.angles), rotate(keys, scope.angles)
+            queries, keys, values = split_heads(
+                self.query_key_value(x), size, heads, shared, shared
+            )
+            if scope.turns is not None:
+                queries, keys = rotate(queries, scope.turns), rotate(keys, scope.turns)
         else:
-            (queries,) = self._split(self.query(x), 1)
+            (queries,) = split_heads(self.query(x), size, heads)
             if scope.memory is not None:
-                keys, values = self._split(self.key_value(scope.memory), 2)
+                keys, values = split_heads(self.key_value(scope.memory), size, shared, shared)
         if scope.store is not None:
             keys, values = scope.store.extend(self, keys, values)
         assert keys is not None and values is not None
-        return self.output(attend(queries, keys, values, scope, self.scale).flatten(1))
-
-    def _split(self, x: Tensor, parts: int) -> tuple[Tensor, ...]:
-        x = x.float() if kernels.serves_training(x) else x  # in one pass, for the kernels
-        return x.view(-1, parts, *self.shape).unbind(1)  # each [tokens, heads, head_width]
+        mixed = attend(queries, keys, values, scope, self.scale, self.score, self)
+        return look(self, "output", self.output(mixed.flatten(1)))
 
 
-def attend(queries: Tensor, keys: Tensor, values: Tensor, scope: Scope, scale: float) -> Tensor:
+def attend(
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    scope: Scope,
+    scale: float,
+    score: nn.Module | None = None,
+    layer: nn.Module | None = None,
+) -> Tensor:
     """`attention` for packed queries [tokens, heads, head_width] and keys and values by slot."""
-    if queries.shape[2] % kernels.MULTIPLE == 0:
-        arguments = queries, keys, values, scope.layout, scale, scope.causal
-        if kernels.serves(queries):
-            return kernels.attend(*arguments, scope.bias)
-        if kernels.serves_training(queries) and scope.bias is None and scope.store is None:
-            return kernels.Attention.apply(*arguments)
-    form = attention if queries.is_cpu else fused
-    outputs, places = [], []
-    for group in scope.layout.groups(queries.device):  # sequences of like length, padded
-        padded = _take(queries, group.queries), _take(keys, group.keys), _take(values, group.keys)
-        mask = group.mask(scope.causal, scope.bias, queries.dtype)
-        q, k, v = (x.transpose(1, 2) for x in padded)  # [sequences, heads, length, head_width]
-        outputs.append(_take(form(q, k, v, mask, scale).transpose(1, 2).flatten(0, 1), group.real))
-        places.append(group.tokens)
-    return _take(torch.cat(outputs), torch.cat(places).argsort())
+    if score is None and not observed():
+        mixed = fast_attention(queries, keys, values, scope, scale)
+        if mixed is not None:
+            return mixed
 
+    def formula(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, group: Group) -> Tensor:
+        scoring = dot if score is None else partial(score, group=group)
+        return attention(q, k, v, mask, scale, scoring, layer)
 
-def _take(x: Tensor, rows: Tensor) -> Tensor:
-    """x[rows], in the form whose gradient is fast."""
-    return x.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+    queries, keys = look(layer, "queries", queries), look(layer, "keys", keys)
+    values = look(layer, "values", values)
+    return look(layer, "mixed", padded(formula, queries, keys, values, scope))

@@ -2,9 +2,11 @@
 
 from torch import Tensor, nn
 
-from heedful.model.attention import MultiHeadAttention, Scope
+from heedful.model.attention import MultiHeadAttention
 from heedful.model.config import Config
 from heedful.model.layers import Linear, Norm, dropout
+from heedful.model.probe import look
+from heedful.model.scope import Scope
 
 
 class FeedForward(nn.Module):
@@ -28,7 +30,8 @@ class Block(nn.Module):
 
     def __init__(self, config: Config, cross: bool = False, depth: int = 0) -> None:
         super().__init__()
-        self.pre_norm, self.dropout = config.pre_norm, config.dropout
+        self.pre_norm, self.residual = config.pre_norm, config.residual
+        self.dropout = config.dropout
         self.attention, self.attention_norm = MultiHeadAttention(config, depth=depth), Norm(config)
         if cross:
             self.cross, self.cross_norm = MultiHeadAttention(config, cross=True), Norm(config)
@@ -42,11 +45,12 @@ class Block(nn.Module):
             x = self._residual(x, self.cross_norm, self.cross, source)
         if rows is not None:  # from here on, tokens do not affect each other
             x = x.index_select(0, rows)
-        return self._residual(x, self.feed_forward_norm, self.feed_forward)
+        return look(self, "hidden", self._residual(x, self.feed_forward_norm, self.feed_forward))
 
     def _residual(self, x: Tensor, norm: Norm, sublayer: nn.Module, *scope: Scope) -> Tensor:
         """norm(x + sublayer(x)) as in the paper, or x + sublayer(norm(x))"""
         update = sublayer(norm(x) if self.pre_norm else x, *scope)
         if self.training:
             update = dropout(update, self.dropout)
-        return x + update if self.pre_norm else norm(x + update)
+        x = x + update if self.residual else update
+        return x if self.pre_norm else norm(x)

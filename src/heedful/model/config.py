@@ -3,9 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
+from heedful import limits
 from heedful.errors import HeedfulError, require_choice, require_count
 
-Positions = Literal["sinusoidal", "learned", "rotary", "relative"]
+Positions = Literal["sinusoidal", "learned", "rotary", "relative", "xl", "none"]
+Score = Literal["dot", "cosine", "additive", "location", "general"]
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu", "tanh"]
 Task = Literal["generate", "fill", "classify", "tag", "answer"]
 
@@ -18,9 +20,11 @@ class Config:
     width: int = 512
     heads: int = 8
     head_width: int | None = None  # width / heads if not given
+    key_heads: int | None = None  # if fewer, groups of heads share their keys and values
     feed_forward: int = 2048
     encoder_layers: int = 6  # 0 for a decoder-only model
-    decoder_layers: int = 6  # 0 for an encoder-only model
+    decoder_layers: int = 6  # 0 for an encoder-only model; with neither, plain word vectors
+    bottleneck: bool = False  # the decoder sees only the mean of the encoder's states
     context: int = 512  # the longest sequence that one stack reads
 
     # Where the decoder differs from the encoder. A vocabulary of its own has its own embeddings.
@@ -32,14 +36,23 @@ class Config:
     position_offset: int = 0  # unused rows at the start of a learned table
     relative_buckets: int = 32
     relative_distance: int = 128  # tokens further apart than this share a bucket
+    rotary_base: float = 10_000.0
     segments: int = 0  # learned vectors that tell the two texts of a pair apart
     scale_embeddings: bool = True  # by √width
     embedding_norm: bool = False
 
+    # A model with a patch size reads square images instead of tokens.
+    patch_size: int | None = None
+    image_size: int = 224
+    channels: int = 3
+
+    residual: bool = True
     pre_norm: bool = False
     norm: Literal["layer", "rms"] = "layer"
     norm_epsilon: float = 1e-5
     bias: bool = True  # in the blocks' linear layers
+    score: Score = "dot"
+    window: int | None = None  # attend only this far from a token's own position
     scale_scores: bool = True  # by 1 / √head_width
     scale_scores_by_depth: bool = False  # and by 1 / the block's number
     activation: Activation = "relu"
@@ -54,6 +67,7 @@ class Config:
     scale_output: bool = False  # by 1 / √width, before the output layer
 
     def __post_init__(self) -> None:
+        limits.require_sizes(vars(self))
         for name in ("vocabulary", "width", "heads", "feed_forward", "context"):
             require_count(name, getattr(self, name))
         for name in ("encoder_layers", "decoder_layers", "segments"):
@@ -61,17 +75,22 @@ class Config:
         require_choice("positions", self.positions, get_args(Positions))
         require_choice("activation", self.activation, get_args(Activation))
         require_choice("head_activation", self.head_activation, (*get_args(Activation), None))
-        require_count("head_width", self.head_width or 1)
+        require_choice("score", self.score, get_args(Score))
+        for name in ("head_width", "key_heads", "window", "patch_size"):
+            if getattr(self, name) is not None:
+                require_count(name, getattr(self, name))
         require_count("relative_buckets", self.relative_buckets, least=4)
         require_count("relative_distance", self.relative_distance, self.relative_buckets // 2 + 1)
         if not 0 <= self.dropout < 1:
             raise HeedfulError(f"dropout must be at least 0 and below 1, not {self.dropout}.")
         require_choice("norm", self.norm, ("layer", "rms"))
         require_choice("task", self.task, (*get_args(Task), None))
-        if not self.encoder_layers and not self.decoder_layers:
-            raise HeedfulError("A model needs encoder_layers or decoder_layers.")
         if self.head_width is None and self.width % self.heads:
             raise HeedfulError(f"A width of {self.width} does not divide into {self.heads} heads.")
+        if self.heads % (self.key_heads or 1):
+            raise HeedfulError(f"{self.heads} heads do not divide into {self.key_heads} groups.")
+        if self.positions == "xl" and (self.decoder_layers or self.score != "dot"):
+            raise HeedfulError("XLNet's positions are for an encoder with dot-product scores.")
         if self.positions == "rotary" and self.head_size % 2:
             raise HeedfulError("Rotary positions need heads of even width.")
         if self.task in ("classify", "tag") and not self.labels:

@@ -3,7 +3,6 @@
 from torch import Tensor, nn
 
 from heedful import kernels
-from heedful.model.block import Block
 from heedful.model.layers import Linear
 from heedful.model.transformer import Transformer
 
@@ -40,11 +39,9 @@ class Int8Output(Int8Linear):
 
 def quantize(model: Transformer) -> Transformer:
     """Replace the blocks' linear layers and the output layer over the vocabulary, in place."""
-    for block in [module for module in model.modules() if isinstance(module, Block)]:
-        for name in [name for name, layer in block.named_modules() if isinstance(layer, Linear)]:
-            layer = block.get_submodule(name)
-            assert isinstance(layer, Linear)
-            block.set_submodule(name, Int8Linear(layer))
+    for name in [name for name, _ in model.named_modules() if ".blocks." in name]:
+        if isinstance(layer := model.get_submodule(name), Linear):
+            model.set_submodule(name, Int8Linear(layer))
     if model.config.predicts_tokens and isinstance(model.head.output, Linear):
         model.head.set_submodule("output", Int8Output(model.head.output))
     return model

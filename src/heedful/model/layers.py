@@ -70,6 +70,12 @@ class Embedding(nn.Embedding):
             nn.init.normal_(self.weight, std=self.embedding_dim**-0.5)
 
 
+def split_heads(x: Tensor, size: int, *heads: int) -> tuple[Tensor, ...]:
+    """Cut joined projections into parts, each [tokens, its heads, size]."""
+    x = x.float() if kernels.serves_training(x) else x  # in one pass, for the kernels
+    return x.view(-1, sum(heads), size).split_with_sizes(heads, 1)
+
+
 def dropout(x: Tensor, rate: float) -> Tensor:
     """Zero a share of x, and scale up the rest. On the CPU, one draw decides four values."""
     if not x.is_cpu or not rate:

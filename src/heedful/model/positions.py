@@ -11,28 +11,30 @@ from heedful.model.config import Config
 from heedful.model.layers import Embedding
 
 
-def angles(positions: Tensor, width: int) -> Tensor:
+def angles(positions: Tensor, width: int, base: float = 10_000) -> Tensor:
     """position / 10000^(2i / width), for each pair of features i: [tokens, width / 2]"""
     exponents = torch.arange(0, width, 2, device=positions.device) / width
-    return positions[:, None] / 10_000**exponents
+    return positions[:, None] / base**exponents
 
 
-def sinusoids(positions: Tensor, width: int) -> Tensor:
+def sinusoids(positions: Tensor, width: int, base: float = 10_000) -> Tensor:
     """The paper's position vectors, with the sines first and then the cosines: [tokens, width]"""
-    turns = angles(positions, width)
+    turns = angles(positions, width, base)
     return torch.cat([turns.sin(), turns.cos()], dim=-1)[:, :width]
 
 
 def rotate(x: Tensor, turns: Tensor) -> Tensor:
     """Rotary positions (Su et al. 2021): turn each pair of features of x [tokens, heads, size].
 
-    The dot product of two turned vectors depends only on how far apart they stand.
+    `turns` are the tokens' `sinusoids` of that size. The dot product of two turned vectors depends
+    only on how far apart they stand.
     """
-    cos, sin = turns.cos(), turns.sin()
-    if (kernels.serves(x) or kernels.serves_training(x)) and cos.shape[1] % kernels.MULTIPLE == 0:
-        return kernels.Rotation.apply(x, cos, sin)
+    if (kernels.serves(x) or kernels.serves_training(x)) and x.shape[2] % (
+        2 * kernels.MULTIPLE
+    ) == 0:
+        return kernels.rotate(x, turns)
     first, second = x.chunk(2, dim=-1)
-    cos, sin = cos[:, None].to(x.dtype), sin[:, None].to(x.dtype)
+    sin, cos = turns[:, None].to(x.dtype).chunk(2, dim=-1)
     return torch.cat([first * cos - second * sin, first * sin + second * cos], dim=-1)
 
 

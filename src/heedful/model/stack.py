@@ -5,11 +5,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from heedful.model.attention import Scope
 from heedful.model.block import Block
 from heedful.model.config import Config
 from heedful.model.layers import Embedding, Norm, dropout
-from heedful.model.positions import RelativeBias, angles, sinusoids
+from heedful.model.positions import RelativeBias, sinusoids
+from heedful.model.probe import look
+from heedful.model.scope import Scope
 
 
 class Stack(nn.Module):
@@ -20,6 +21,8 @@ class Stack(nn.Module):
             self.positions = Embedding(config.position_offset + config.context, config.width)
         elif config.positions == "relative":
             self.relative = RelativeBias(config, causal)
+        elif config.positions == "xl":  # what the query stream starts from, knowing no word
+            self.blank = nn.Parameter(0.02 * torch.randn(config.width))
         self.segments = Embedding(config.segments, config.width) if config.segments else None
         self.embedding_norm = Norm(config) if config.embedding_norm else nn.Identity()
         self.blocks = nn.ModuleList(Block(config, cross, depth) for depth in range(layers))
@@ -36,25 +39,33 @@ class Stack(nn.Module):
         """From token embeddings to hidden states, both [tokens, width], or only their `rows`."""
         if self.config.scale_embeddings:
             x = x * self.config.width**0.5
+        if self.config.positions == "xl" and own.layout.order:
+            asking = torch.from_numpy(own.layout.order.asking).to(x.device)
+            x = torch.where(asking[:, None], self.blank, x)
+        x = look(self, "embeddings", x)
         if self.segments is not None:
             paired = segments is not None and self.config.segments > 1
             x = x + (self.segments(segments) if paired else self.segments.weight[0])
-        x, own = self._place(x, replace(own, causal=self.causal))
-        x = self.embedding_norm(x)
+        x, own = self._place(x, replace(own, causal=self.causal, window=self.config.window))
+        x = look(self, "input", self.embedding_norm(x))
         if self.training:
             x = dropout(x, self.config.dropout)
         for block in self.blocks:
             x = block(x, own, source, rows if block is self.blocks[-1] else None)
-        return self.final_norm(x)
+        return look(self, "output", self.final_norm(x))
 
     def _place(self, x: Tensor, own: Scope) -> tuple[Tensor, Scope]:
         """Add positions to the embeddings, or hand them to attention."""
         config = self.config
+        if config.positions in ("none", "xl"):  # XLNet's are a part of its score
+            return x, own
         if config.positions == "relative":
             return x, replace(own, bias=self.relative())
         positions = torch.from_numpy(own.layout.positions()).to(x.device)
         if config.positions == "rotary":
-            return x, replace(own, angles=angles(positions, config.head_size))
+            return x, replace(own, turns=sinusoids(positions, config.head_size, config.rotary_base))
         if config.positions == "sinusoidal":
-            return x + sinusoids(positions, config.width).to(x.dtype), own
-        return x + self.positions(positions + config.position_offset), own
+            vectors = sinusoids(positions, config.width).to(x.dtype)
+        else:
+            vectors = self.positions(positions + config.position_offset)
+        return x + look(self, "positions", vectors), own

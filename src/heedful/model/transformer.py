@@ -4,12 +4,13 @@ import numpy as np
 from torch import Tensor, nn
 
 from heedful.errors import HeedfulError
-from heedful.model.attention import Scope
 from heedful.model.cache import Cache
 from heedful.model.config import Config
 from heedful.model.heads import Head
 from heedful.model.layers import Embedding
 from heedful.model.packing import Ints, Layout, Packed
+from heedful.model.patches import Patches
+from heedful.model.scope import Scope
 from heedful.model.stack import Stack
 
 
@@ -17,7 +18,9 @@ class Transformer(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.config = config
-        self.embedding = self.decoder_embedding = Embedding(config.vocabulary, config.width)
+        self.embedding = self.decoder_embedding = (
+            Patches(config) if config.patch_size else Embedding(config.vocabulary, config.width)
+        )
         if config.decoder_vocabulary:
             self.decoder_embedding = Embedding(config.decoder_vocabulary, config.width)
         if config.encoder_layers:
@@ -46,8 +49,11 @@ class Transformer(nn.Module):
         return states if rows is None else states.index_select(0, rows)
 
     def encode(self, tokens: Packed, rows: Tensor | None = None) -> Tensor:
+        if not self.config.encoder_layers:
+            x = self.embedding(tokens.ids)
+            return x if rows is None else x.index_select(0, rows)
         self._require_room(tokens.lengths)
-        own = Scope(Layout.between(tokens.lengths, tokens.lengths))
+        own = Scope(Layout.within(tokens))
         return self.encoder(self.embedding(tokens.ids), own, segments=tokens.segments, rows=rows)
 
     def decode(
@@ -67,20 +73,35 @@ class Transformer(nn.Module):
         self._require_room(
             np.concatenate([counts[: len(earlier)] + earlier, counts[len(earlier) :]])
         )
-        memory, cross = None if source is None else self.encode(source), None
         if cache is None:
-            own = Scope(Layout.between(counts, counts))
-            if source is not None:
-                cross = Scope(Layout.between(counts, source.lengths), memory=memory)
+            own = Scope(Layout.within(tokens))
         else:
             own = Scope(cache.own.reserve(counts, counts, device), store=cache.own)
-            if self.config.encoder_layers:
-                arriving = np.zeros_like(counts)
-                if source is not None:
-                    arriving[-sources:] = source.lengths
-                layout = cache.memory.reserve(arriving, counts, device)
-                cross = Scope(layout, memory=memory, store=cache.memory)
+        cross = self._cross_scope(own.layout, source, cache) if self.config.encoder_layers else None
         return self.decoder(self.decoder_embedding(tokens.ids), own, cross)
+
+    def new_cache(self) -> Cache:
+        return Cache()
+
+    @property
+    def cache_bytes_per_token(self) -> int:
+        config = self.config.for_decoder()
+        return 2 * 4 * config.decoder_layers * (config.key_heads or config.heads) * config.head_size
+
+    def _cross_scope(self, own: Layout, source: Packed | None, cache: Cache | None) -> Scope:
+        counts, arriving = own.query_counts, np.zeros_like(own.query_counts)
+        memory = None
+        if source is not None:
+            memory, narrow = self.encode(source), self.config.bottleneck
+            memory = source.means(memory) if narrow else memory
+            arriving[-len(source.lengths) :] = 1 if narrow else source.lengths
+        if cache is None:
+            layout = Layout.between(counts, arriving)
+        else:
+            layout = cache.memory.reserve(arriving, counts, self.embedding.weight.device)
+        layout.firsts = own.firsts  # a window on the source moves along with the target
+        store = cache.memory if cache else None
+        return Scope(layout, memory=memory, store=store, window=self.config.window)
 
     def _require_room(self, lengths: Ints) -> None:
         """Only a table of learned positions has an end."""

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
+from heedful import limits
 from heedful.checkpoints.model import Model, load
 from heedful.defaults import MODELS
 from heedful.errors import HeedfulError
@@ -80,6 +81,7 @@ def strings_or_pairs(items: Iterable[object]) -> Iterator[tuple[str, ...]]:
 def checked(text: object, name: str) -> str:
     if not isinstance(text, str):
         raise HeedfulError(f"{name} must be a string, not {type(text).__name__}: {text!r:.60}")
+    limits.require_text(name, len(text))
     try:
         text.encode()
     except UnicodeError:

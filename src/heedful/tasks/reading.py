@@ -59,7 +59,7 @@ def hidden_states(model: Model, inputs: Sequence[Input], decode: bool = True) ->
     """[length, width] for each input. An encoder-decoder's decoder rereads it, one token behind."""
     module, ids = model.module, [one.ids for one in inputs]
     batch = Packed.of(ids, [one.segments for one in inputs], model.device)
-    if not model.config.encoder_layers:
+    if model.config.decoder_layers and not model.config.encoder_layers:
         return list(batch.split(module.decode(batch)))
     if not model.config.decoder_layers or not decode:
         return list(batch.split(module.encode(batch)))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from numbers import Real
 from typing import Any, TypedDict
 
+from heedful import limits
 from heedful.checkpoints.model import Model
 from heedful.decoding import Hypothesis, ModelStep, Request, Rules, search
 from heedful.errors import HeedfulError, listing, require_count
@@ -147,6 +148,8 @@ def _rules(given: dict[str, Any], settings: dict[str, Any], outputs: int) -> Rul
     temperature = given.get("temperature", settings.get("temperature", 1.0) if samples else 0.0)
     usual = 1 if temperature else settings.get("num_beams", 1)
     beam = given.get("beam", max(usual, given.get("n_best", 1)))
+    require_count("beam", beam)
+    limits.require_within("The beam", beam, limits.BEAM)
     if temperature and beam > 1:
         raise HeedfulError("Beam search does not sample. Give a temperature or beams, not both.")
     if not temperature and (idle := given.keys() & _SAMPLING):
