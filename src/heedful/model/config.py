@@ -61,6 +61,7 @@ class Config:
 
     task: Task | None = "generate"  # what the head predicts; None for no head
     labels: tuple[str, ...] = ()  # for "classify" and "tag"
+    summary: Literal["first", "last"] = "first"  # the token of an encoder that "classify" reads
     head_activation: Activation | None = None  # gives the head a hidden layer
     tied: bool = True  # the output layer shares the embeddings' weights
     output_bias: bool = False
@@ -83,6 +84,7 @@ class Config:
         require_count("relative_distance", self.relative_distance, self.relative_buckets // 2 + 1)
         if not 0 <= self.dropout < 1:
             raise HeedfulError(f"dropout must be at least 0 and below 1, not {self.dropout}.")
+        require_choice("summary", self.summary, ("first", "last"))
         require_choice("norm", self.norm, ("layer", "rms"))
         require_choice("task", self.task, (*get_args(Task), None))
         if self.head_width is None and self.width % self.heads:
@@ -99,6 +101,11 @@ class Config:
     @property
     def head_size(self) -> int:
         return self.head_width or self.width // self.heads
+
+    @property
+    def summary_row(self) -> int:
+        """The token that speaks for a whole text. A decoder's last has seen all the others."""
+        return -1 if self.decoder_layers or self.summary == "last" else 0
 
     @property
     def predicts_tokens(self) -> bool:

@@ -65,7 +65,7 @@ class Packed:
         """[tokens, width] to each sequence's mean, [sequences, width]"""
         lengths = torch.from_numpy(self.lengths).to(x.device)
         sums = x.new_zeros(len(lengths), x.shape[1]).index_add(
-            0, torch.repeat_interleave(lengths), x
+            0, torch.repeat_interleave(lengths, output_size=len(x)), x
         )
         return sums / lengths[:, None]
 

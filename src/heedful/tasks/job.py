@@ -45,19 +45,23 @@ class Job(Generic[Options, Result]):
 
     def __call__(self, texts: Any, /, *args: Options.args, **options: Options.kwargs) -> Any:
         results = list(self.each(texts, *args, **options))
-        return results[0] if isinstance(texts, str) else results
+        return results[0] if self.is_single(texts) else results
 
     def each(
         self, texts: str | Iterable[Any], /, *args: Options.args, **options: Options.kwargs
     ) -> Iterator[Result]:
         """Results in order, reading no further ahead than a batch needs."""
+        texts = [texts] if self.is_single(texts) else texts
         if isinstance(texts, bytes | Mapping) or not isinstance(texts, Iterable):
             raise HeedfulError(f"Give a string or an iterable of them, not {type(texts).__name__}.")
         try:
             self.__signature__.bind(texts, *args, **options)
         except TypeError as error:
             raise HeedfulError(f"{self._each.__name__}: {error}.") from None
-        return self._each([texts] if isinstance(texts, str) else texts, *args, **options)
+        return self._each(texts, *args, **options)
+
+    def is_single(self, item: object) -> bool:
+        return isinstance(item, str)
 
     @property
     def __signature__(self) -> inspect.Signature:
