@@ -11,3 +11,9 @@ MODELS = {
     "answer": "distilbert/distilbert-base-cased-distilled-squad",
     "embed": "sentence-transformers/all-MiniLM-L6-v2",
 }
+CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"  # for `generate` with `chat`
+PICTURE_MODEL = "google/vit-base-patch16-224"  # for `classify` on files with these suffixes
+PICTURE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".tif", ".tiff", ".gif", ".bmp"),
+    *(".ppm", ".pgm", ".jp2", ".heic", ".heif"),  # the last two only so that they are refused
+)

@@ -11,17 +11,13 @@ import heedful
 from heedful.model import Transformer
 from heedful.tasks.reading import hidden_states
 from tests.parity.reference import assert_same_logprobs, assert_within, both, build_marian
-from tests.parity.test_variants import SHAPES, build
+from tests.parity.test_variants import SHAPES, build, having
 from tests.training.examples import state, train, write
 from tests.training.test_runs import interrupted
 
 WRITING = {"GPT2": "lm", "T5": "translate", "Bart": "translate", "Marian": "translate"}
-HEADS = [
-    (f, task)
-    for f in SHAPES
-    for task in ("classify", "tag", "answer")
-    if (f, task) != ("Bart", "tag")
-]
+WRITING |= {"Llama": "lm"}
+HEADS = [(family, task) for task in ("classify", "tag", "answer") for family in having(task)]
 
 
 def tuned(folder, family, task, **options):
@@ -58,6 +54,7 @@ def test_an_exported_language_model_gives_equal_outputs(tmp_path, family):
         *((*head, {}) for head in HEADS),
         ("Bert", "regress", {}),
         ("GPT2", "classify", {"lora": True}),
+        ("Llama", "classify", {"lora": True}),
     ],
 )
 def test_an_exported_head_gives_equal_outputs(tmp_path, family, task, options):
@@ -72,7 +69,7 @@ def test_an_exported_head_gives_equal_outputs(tmp_path, family, task, options):
     if task == "answer":
         assert_within(ours, torch.stack([theirs.start_logits[0], theirs.end_logits[0]], dim=1))
     else:
-        row = slice(None) if task == "tag" else -1 if model.config.decoder_layers else 0
+        row = slice(None) if task == "tag" else model.config.summary_row
         assert_within(ours[row], theirs.logits[0])
         assert tuple(module.config.id2label.values()) == model.config.labels
 

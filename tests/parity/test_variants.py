@@ -37,8 +37,10 @@ SHAPES = {
     "Bart": dict(d_model=24, encoder_layers=2, decoder_layers=2)
     | {f"{side}_attention_heads": 2 for side in ("encoder", "decoder")}
     | {f"{side}_ffn_dim": 40 for side in ("encoder", "decoder")},
+    "Llama": _ENCODER | dict(num_attention_heads=4, num_key_value_heads=2, eos_token_id=2),
 }
-LANGUAGE_MODELS = {"GPT2": "LMHeadModel"} | dict.fromkeys(
+LACKING = {("Bart", "tag"), ("Llama", "answer")}
+LANGUAGE_MODELS = {"GPT2": "LMHeadModel", "Llama": "ForCausalLM"} | dict.fromkeys(
     ("T5", "Bart"), "ForConditionalGeneration"
 )
 VARIANTS = [
@@ -54,7 +56,14 @@ VARIANTS = [
     ("T5", {"relative_attention_num_buckets": 8, "relative_attention_max_distance": 12}),
     ("Bart", {"decoder_layers": 1, "decoder_attention_heads": 3, "decoder_ffn_dim": 16}),
     ("Bart", {"scale_embedding": True, "activation_function": "swish"}),
+    ("Llama", {"tie_word_embeddings": True, "num_key_value_heads": 1, "head_dim": 32}),
+    ("Llama", {"num_key_value_heads": 4, "attention_bias": True, "mlp_bias": True}),
+    ("Llama", {"rope_parameters": {"rope_type": "default", "rope_theta": 50.0}}),
 ]
+
+
+def having(task):
+    return [family for family in SHAPES if (family, task) not in LACKING]
 
 
 def build(folder, family, head=None, **options):
@@ -92,7 +101,7 @@ def test_config_options_act_as_in_the_reference(tmp_path, family, options):
     assert_same_logprobs(both(tmp_path))
 
 
-@pytest.mark.parametrize("family", SHAPES)
+@pytest.mark.parametrize("family", having("classify"))
 def test_classification_heads_agree(tmp_path, family):
     module = build(tmp_path, family, "ForSequenceClassification", num_labels=3)
     pair = both(tmp_path)
@@ -115,14 +124,14 @@ def test_regression_and_multiple_labels_are_not_softmaxed(tmp_path, options, fin
     assert_within(list(heedful.classify(TEXTS[0], model=tmp_path).scores.values()), finish(logits))
 
 
-@pytest.mark.parametrize("family", [family for family in SHAPES if family != "Bart"])
+@pytest.mark.parametrize("family", having("tag"))
 def test_tagging_heads_agree(tmp_path, family):
     module = build(tmp_path, family, "ForTokenClassification", num_labels=3)
     ours, theirs = inputs(both(tmp_path), TEXTS[0])
     assert_within(token_scores(both(tmp_path), ours), module(**theirs).logits[0])
 
 
-@pytest.mark.parametrize("family", SHAPES)
+@pytest.mark.parametrize("family", having("answer"))
 def test_answering_heads_agree(tmp_path, family):
     module = build(tmp_path, family, "ForQuestionAnswering")
     ours, theirs = inputs(both(tmp_path), *TEXTS[1:])

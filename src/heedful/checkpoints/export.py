@@ -16,12 +16,6 @@ from heedful.checkpoints.files import TOKENIZER_FILES
 from heedful.errors import HeedfulError
 from heedful.model import Config, Transformer
 
-_CLASSES = {
-    "classify": "ForSequenceClassification",
-    "tag": "ForTokenClassification",
-    "answer": "ForQuestionAnswering",
-    "fill": "ForMaskedLM",
-}
 _GENERATION = re.compile(  # what config.json held before there was a generation_config.json
     r".*_token_id|num_beams|(min|max)_(length|new_tokens)|.*_penalty|early_stopping|do_sample|top_[kp]"
     r"|temperature|no_repeat_ngram_size|bad_words_ids|.*suppress_tokens|renormalize_logits"
@@ -43,7 +37,7 @@ def export(model: str | os.PathLike[str], *, out: str | os.PathLike[str]) -> Pat
         raise HeedfulError(f"{target} is not empty. Choose another --out.")
     config, family = description.config, family_of(description.settings)
     weights = _their_weights(saved.read_module(folder, config), family)
-    files = {"config.json": _their_config(description.settings, config)}
+    files = {"config.json": _their_config(description.settings, config, family)}
     if config.task == "generate":
         files["generation_config.json"] = {
             k: v
@@ -68,20 +62,17 @@ def _their_weights(module: Transformer, family: Family) -> dict[str, Tensor]:
     weights, config = {}, module.config
     bare = config.task == "generate" and not config.scale_scores  # T5 has no prefix in that class
     for ours, parameter in module.named_parameters():
-        names = family.sources(ours, config)
-        for name, part in zip(names, parameter.detach().chunk(len(names)), strict=True):
-            part = part.t() if family.transposed and ".blocks." in ours else part
+        for name, part in family.split(ours, parameter.detach(), config).items():
             inner = not bare and (not ours.startswith("head.") or name.startswith("pooler."))
-            weights[family.prefix * inner + name] = (
-                part[None] if name in family.zero_if_absent else part.clone()
-            )
+            weights[family.prefix * inner + name] = part.clone()
+    weights |= {family.prefix + name: tensor for name, tensor in family.computed(config).items()}
     for copy, original in family.copies.items():
         if original in weights and original.endswith(".bias"):  # the copy is the one that is read
             weights[copy] = weights[original].clone()
     return weights
 
 
-def _their_config(base: dict[str, Any], config: Config) -> dict[str, Any]:
+def _their_config(base: dict[str, Any], config: Config, family: Family) -> dict[str, Any]:
     stale = ("num_labels", "_num_labels", "id2label", "label2id", "torch_dtype")
     settings = {
         key: value
@@ -89,13 +80,7 @@ def _their_config(base: dict[str, Any], config: Config) -> dict[str, Any]:
         if key not in stale
         and (not _GENERATION.fullmatch(key) or re.fullmatch("(?!forced).*_id", key))
     }
-    name = (base.get("architectures") or [base["model_type"].title()])[0]
-    stem = re.split("For|With|LMHead|DoubleHeads|MT|Encoder|Model", name)[0]
-    writer = {"GPT2": "LMHeadModel", "Marian": "MTModel"}.get(stem, "ForConditionalGeneration")
-    settings |= {
-        "architectures": [stem + _CLASSES.get(config.task or "", writer)],
-        "dtype": "float32",
-    }
+    settings |= {"architectures": [family.architecture(base, config.task)], "dtype": "float32"}
     if config.predicts_tokens and not config.tied:
         settings["tie_word_embeddings"] = False
     if config.labels:

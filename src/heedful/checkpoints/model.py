@@ -11,12 +11,14 @@ from heedful import kernels
 from heedful.checkpoints.families import family_of
 from heedful.checkpoints.families.family import Family
 from heedful.checkpoints.files import find, read_json, reading
+from heedful.checkpoints.pictures import load_pictures
 from heedful.checkpoints.pooling import Pooling, load_pooling, model_folder
 from heedful.checkpoints.saved import Description, is_saved, read_description, read_module
 from heedful.checkpoints.tokenizers import load_tokenizers
 from heedful.checkpoints.weights import Weights, assemble, read_weights, standardise
 from heedful.errors import HeedfulError, require_choice, require_count
 from heedful.model import PRESETS, Config, Transformer, quantize
+from heedful.text.images import NoText, Pictures
 from heedful.text.tokenizer import Tokenizer
 
 
@@ -31,6 +33,7 @@ class Model:
     generation: dict[str, Any] = field(repr=False)  # the checkpoint's decoding settings
     languages: tuple[str | None, str | None] = field(repr=False)  # that a translator names
     pooling: Pooling = field(repr=False, default_factory=Pooling)
+    pictures: Pictures | None = field(repr=False, default=None)  # if it reads those and not text
 
     @property
     def config(self) -> Config:
@@ -104,9 +107,12 @@ def describe(folder: Path) -> Description:
 
 
 def from_description(name: str, folder: Path, described: Description, module: Transformer) -> Model:
-    tokenizers = load_tokenizers(folder, described.tokenizer)
-    settings = described.settings, described.generation
-    return Model(name, "float32", module, *tokenizers, *settings, described.languages)
+    pictures = load_pictures(folder, described.config) if described.config.patch_size else None
+    reader, writer = (
+        (NoText(name),) * 2 if pictures else load_tokenizers(folder, described.tokenizer)
+    )
+    settings = described.settings, described.generation, described.languages
+    return Model(name, "float32", module, reader, writer, *settings, pictures=pictures)
 
 
 def _foreign_module(name: str, folder: Path, description: Description) -> Transformer:
@@ -122,7 +128,9 @@ def _match_head(
 ) -> Config:
     """Configs often name the class that pre-trained an encoder, even if its head was dropped."""
     if config.task in ("fill", None) and "fill" in family.heads:
-        names = [f"{name}.weight" for name in family.heads["fill"].values()]
+        names = [
+            f"{n}.{leaf}" for n in family.heads["fill"].values() for leaf in ("weight", "bias")
+        ]
         config = family.translate(settings, "fill" if weights.keys() & names else None)
     if config.predicts_tokens:
         (output,) = family.sources("head.output.weight", config)

@@ -7,8 +7,10 @@ from typing import Any
 import tokenizers
 from tokenizers import AddedToken, decoders, models, normalizers, pre_tokenizers, processors
 
+from heedful import limits
 from heedful.checkpoints.files import read_json, reading
 from heedful.errors import HeedfulError
+from heedful.text.chat import ChatTemplate
 from heedful.text.tokenizer import SentencePieces, Subwords, Tokenizer
 
 _SAME_AS = {"DistilBert": "Bert", "Electra": "Bert", "Bart": "Roberta"}
@@ -21,6 +23,7 @@ _KINDS = {  # the subword algorithm, and the control tokens' default spellings
     "XLMRoberta": (models.Unigram, _ROBERTA),
     "T5": (models.Unigram, _ANGLED),
     "Marian": (None, _ANGLED),
+    "Llama": (None, {"unk": "<unk>", "bos": "<s>", "eos": "</s>"}),  # as tokenizer.json has it
 }
 
 
@@ -51,8 +54,20 @@ def load_tokenizers(folder: Path, default_class: str) -> tuple[Tokenizer, Tokeni
             _configure(backend, kind, settings, roles)
         bytewise = isinstance(backend.decoder, decoders.ByteLevel)  # every text can be spelt
         tokenizer = Subwords(backend, None if bytewise else roles.get("unk"), roles.get("mask"))
+        tokenizer.chat = _chat_template(folder, settings, roles)
     tokenizer.limit = read_json(folder / "config.json").get("vocab_size")
     return tokenizer, tokenizer
+
+
+def _chat_template(
+    folder: Path, settings: dict[str, Any], roles: dict[str, str]
+) -> ChatTemplate | None:
+    path = folder / "chat_template.jinja"
+    source = path.read_text("utf-8-sig") if path.exists() else settings.get("chat_template")
+    if isinstance(source, list):
+        source = next((named["template"] for named in source if named["name"] == "default"), None)
+    tokens = {f"{role}_token": spelling for role, spelling in roles.items()}
+    return ChatTemplate(source, tokens) if source else None
 
 
 def _spelling(token: str | dict[str, Any]) -> str:
@@ -85,6 +100,8 @@ def _from_vocabulary(
     proto = sentencepiece_model_pb2.ModelProto.FromString(Path(path).read_bytes())
     pieces = [(piece.piece, piece.score) for piece in proto.pieces]
     if kind == "T5":
+        most = limits.CONFIG["vocabulary"] // 64
+        limits.require_within("extra_ids", settings.get("extra_ids", 100), most)
         first, last = [], [f"<extra_id_{i}>" for i in range(settings.get("extra_ids", 100))][::-1]
     else:
         first, last = [roles[role] for role in ("bos", "pad", "eos", "unk")], [roles["mask"]]
@@ -133,7 +150,8 @@ def _configure(backend: Any, kind: str, settings: dict[str, Any], roles: dict[st
     elif kind in ("GPT2", "Roberta"):
         backend.normalizer, backend.decoder = None, decoders.ByteLevel()
         spaced = bool(settings.get("add_prefix_space"))
-        backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=spaced)
+        if not isinstance(backend.pre_tokenizer, pre_tokenizers.Sequence):  # SmolLM2 parts digits
+            backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=spaced)
     else:
         if isinstance(backend.normalizer, normalizers.Sequence):
             tables = [n for n in backend.normalizer if isinstance(n, normalizers.Precompiled)]

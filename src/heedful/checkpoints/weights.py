@@ -3,14 +3,13 @@
 import pickle
 import re
 import zipfile
-from fnmatch import fnmatch
 from pathlib import Path
 
 import safetensors.torch
 import torch
 from torch import Tensor
 
-from heedful.checkpoints.families.family import Family
+from heedful.checkpoints.families.family import Family, matches
 from heedful.checkpoints.files import WEIGHTS, inside, read_json, reading
 from heedful.checkpoints.repack import repack
 from heedful.checkpoints.saved import with_weights
@@ -70,14 +69,9 @@ def assemble(config: Config, weights: Weights, family: Family, name: str) -> Tra
     with torch.device("meta"):
         module = Transformer(config)
     shapes = {ours: parameter.shape for ours, parameter in module.named_parameters()}
-    sources = {ours: family.sources(ours, config) for ours in shapes}
-    needed = {source for names in sources.values() for source in names}
+    needed = {source for ours in shapes for source in family.sources(ours, config)}
     missing = {source for source in needed - set(weights) if source not in family.zero_if_absent}
-    extra = {
-        source
-        for source in set(weights) - needed
-        if not any(fnmatch(source, pattern) for pattern in family.spare)
-    }
+    extra = {source for source in set(weights) - needed if not matches(source, family.spare)}
     if missing or extra:
         problems = [
             ("lacks the weights", missing),
@@ -85,18 +79,7 @@ def assemble(config: Config, weights: Weights, family: Family, name: str) -> Tra
         ]
         found = " and ".join(f"{text} {listing(names)}" for text, names in problems if names)
         raise HeedfulError(f"{name} {found}. Check that config.json belongs to these weights.")
-    loaded = {}
-    for ours, shape in shapes.items():
-        parts = [weights[s] if s in weights else torch.zeros(shape) for s in sources[ours]]
-        if family.transposed and ".blocks." in ours:
-            parts = [part.t() for part in parts]
-        if ours == "head.output.bias":
-            parts = [parts[0].flatten()]
-        for source, part in zip(sources[ours], parts, strict=True):
-            if part.shape != (shape[0] // len(parts), *shape[1:]) or not part.is_floating_point():
-                raise HeedfulError(
-                    f"In {name}, {source} is {part.dtype} {tuple(part.shape)}, but config.json "
-                    f"calls for floats {(shape[0] // len(parts), *shape[1:])}."
-                )
-        loaded[ours] = parts[0] if len(parts) == 1 else torch.cat(parts)
+    loaded = {
+        ours: family.join(ours, shape, weights, config, name) for ours, shape in shapes.items()
+    }
     return with_weights(module, loaded)

@@ -1,12 +1,18 @@
 """Text to token ids and back. Whatever a text spells, it never becomes a control token."""
 
+import copy
+import functools
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
+import regex
+
 from heedful.errors import HeedfulError
+from heedful.text.chat import ChatTemplate, Message
 
 Ids = Sequence[int]
 UNKNOWN = "\ufffd"  # how the unknown token reads in output
@@ -48,6 +54,7 @@ class Tokenizer(ABC):
     controls: dict[str, int]  # by spelling
     unknown: int | None
     mask: int | None = None
+    chat: ChatTemplate | None = None
 
     @abstractmethod
     def encode(self, text: str) -> list[int]:
@@ -71,11 +78,45 @@ class Tokenizer(ABC):
 
     def encode_controls(self, text: str) -> list[int]:
         """`encode` for trusted text, in which a control token's spelling stands for that token."""
-        spellings = "|".join(map(re.escape, sorted(self.controls, key=len, reverse=True)))
-        ids = []
-        for part in re.split(f"({spellings})", text) if spellings else [text]:
-            ids += [self.controls[part]] if part in self.controls else self.encode(part)
-        return ids
+        return list(self._obey(text, {}))
+
+    def encode_chat(self, messages: Sequence[Message]) -> list[int]:
+        """A conversation in its template. Only the template's own control tokens are obeyed.
+
+        While the template runs, a stand-in takes the place of each character of a message at which
+        a control token's spelling begins, even one that the next message would have to complete.
+        """
+        assert self.chat is not None
+        used = set(self.chat.source).union(*(message["content"] for message in messages))
+        unused = (c for c in map(chr, count(0xF0000)) if c not in used)  # for private use
+        stand_ins = dict(zip({spelling[0] for spelling in self.controls}, unused, strict=False))
+
+        def disguised(message: Message) -> Message:
+            text = list(message["content"])
+            found = self._spellings.finditer("".join(text).rstrip(), overlapped=True, partial=True)
+            for match in found:
+                if match.group():
+                    text[match.start()] = stand_ins[match.group()[0]]
+            return {**message, "content": "".join(text)}
+
+        rendered = self.chat.render([disguised(message) for message in messages])
+        return list(self._obey(rendered, {ord(new): old for old, new in stand_ins.items()}))
+
+    @functools.cached_property
+    def _spellings(self) -> regex.Pattern[str]:
+        longest_first = sorted(self.controls, key=len, reverse=True)
+        return regex.compile(f"({'|'.join(map(regex.escape, longest_first)) or '(?!)'})")
+
+    def _obey(self, text: str, restore: dict[int, str]) -> Iterator[int]:
+        parts = [None, *self._spellings.split(text), None]  # control tokens and texts by turns
+        for before, part, after in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
+            yield from self._between(before, (part or "").translate(restore), after)
+            if after:
+                yield self.controls[after]
+
+    def _between(self, before: str | None, text: str, after: str | None) -> list[int]:
+        """`encode` for a text that stands between these control tokens."""
+        return self.encode(text)
 
 
 class Subwords(Tokenizer):
@@ -90,6 +131,7 @@ class Subwords(Tokenizer):
         backend.no_truncation()
         added = backend.get_added_tokens_decoder()
         self.controls = {token.content: index for index, token in added.items() if token.special}
+        self._added = {token.content: token for token in added.values()}
         self.unknown, self.mask = self.controls.get(unknown or ""), self.controls.get(mask or "")
         self.backend, self._silent = backend, set(self.controls.values()) - {self.unknown}
         self.single, self.pair = self._template("a"), self._template("a", "b")
@@ -121,6 +163,20 @@ class Subwords(Tokenizer):
     def locate(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
         encoding = self._encoding(text)
         return encoding.ids, encoding.offsets
+
+    def _between(self, before: str | None, text: str, after: str | None) -> list[int]:
+        text = text.lstrip() if before and self._added[before].rstrip else text
+        text = text.rstrip() if after and self._added[after].lstrip else text
+        return (self._further_on if before and self._further_on else self).encode(text)
+
+    @functools.cached_property
+    def _further_on(self) -> "Subwords | None":
+        """Llama's tokenizers put a space before the first word, but not after a control token."""
+        if getattr(self.backend.pre_tokenizer, "prepend_scheme", None) != "first":
+            return None
+        other = copy.deepcopy(self)
+        other.backend.pre_tokenizer.prepend_scheme = "never"
+        return other
 
     def _encoding(self, text: str) -> Any:
         encoding = self.backend.encode(text, add_special_tokens=False)

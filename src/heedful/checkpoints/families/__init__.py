@@ -2,7 +2,17 @@
 
 from typing import Any
 
-from heedful.checkpoints.families import bart, bert, distilbert, gpt2, marian, roberta, t5
+from heedful.checkpoints.families import (
+    bart,
+    bert,
+    distilbert,
+    gpt2,
+    llama,
+    marian,
+    roberta,
+    t5,
+    vit,
+)
 from heedful.checkpoints.families.family import Family
 from heedful.errors import HeedfulError
 
@@ -11,9 +21,11 @@ FAMILIES = {
     "bert": bert.FAMILY,
     "distilbert": distilbert.FAMILY,
     "gpt2": gpt2.FAMILY,
+    "llama": llama.FAMILY,
     "marian": marian.FAMILY,
     "roberta": roberta.FAMILY,
     "t5": t5.FAMILY,
+    "vit": vit.FAMILY,
     "xlm-roberta": roberta.MULTILINGUAL,
 }
 

@@ -69,4 +69,5 @@ FAMILY = Family(
     copies={f"{side}.embed_tokens.weight": "shared.weight" for side in ("encoder", "decoder")},
     spare=("encoder.version", "decoder.version"),
     zero_if_absent=("final_logits_bias",),
+    shapes=lambda config: {"final_logits_bias": (1, config.outputs)},
 )

@@ -33,7 +33,8 @@ FAMILY = Family(
     tokenizer="GPT2",
     prefix="transformer.",
     default_task="generate",
-    transposed=True,
+    classes={"generate": "LMHeadModel"},
+    transposed=("h.*",),
     body={
         "embedding": "wte",
         "decoder.positions": "wpe",

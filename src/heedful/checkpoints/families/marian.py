@@ -19,6 +19,7 @@ FAMILY = replace(
     bart.FAMILY,
     config=_config,
     tokenizer="Marian",
+    classes={"generate": "MTModel"},
     heads={"generate": bart.FAMILY.heads["generate"]},
     spare=("*coder.embed_positions.weight",),
 )
