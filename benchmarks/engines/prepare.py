@@ -1,7 +1,6 @@
 """A peer's converted weights and its best settings. Both are found once, and kept."""
 
 import json
-import platform
 import sys
 from importlib.metadata import version
 from pathlib import Path
@@ -67,7 +66,7 @@ def _search(engine: str, job: Job, weights: str, texts: list[str]) -> Settings:
         print(f"  trying {engine} {settings}: {took}", file=sys.stderr)
         return turn and turn.seconds
 
-    least = trial(best, None)
+    least = trial(best, None) if axes else None
     for _, *directions in axes:
         for direction in directions:
             before = best
@@ -88,6 +87,9 @@ def _axes(engine: str, job: Job) -> list[list]:
         return [{name: start}, *([{name: value} for value in values] for values in directions)]
 
     several, axes = (job.together or job.size) > 1, []
+    if not several and job.threads >= 4:  # one sequence may not keep many cores busy
+        halves = [job.threads >> n for n in range(1, job.threads.bit_length())]
+        axes.append(axis("threads", job.threads, halves))
     if engine == LLAMA:
         axes += [axis("flash_attention", False, [True]), axis("cache", "F16", ["F32"])]
         if job.length:
@@ -103,6 +105,8 @@ def _axes(engine: str, job: Job) -> list[list]:
         axes.append(axis("batch_tokens", 512, smaller, [1024, 2048, 4096]))
     elif several and job.task == "translate":
         axes.append(axis("batch", 32, [16, 8], [64, 128, 256]))
-    if engine == CT2 and platform.machine() == "x86_64":
+    # MKL's int8 products are quick only on Intel's processors.
+    vendors = ["GenuineIntel"] if job.precision == "int8" else ["GenuineIntel", "AuthenticAMD"]
+    if engine == CT2 and any(vendor in Path("/proc/cpuinfo").read_text() for vendor in vendors):
         axes.append([_MKL[0], _MKL[1:]])
     return axes

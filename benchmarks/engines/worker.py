@@ -8,14 +8,14 @@ import multiprocessing
 import os
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 from benchmarks.engines.jobs import Job
 
-Settings = dict[str, Any]  # the keywords of a Runner; names in capitals are environment variables
+Settings = dict[str, Any]  # a Runner's keywords, `threads`, and in capitals environment variables
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,7 @@ class Worker:
 def _serve(
     pipe: Connection, engine: str, job: Job, weights: str, settings: Settings, warm_up: list[str]
 ) -> None:
+    job = replace(job, threads=settings.pop("threads", job.threads))
     threads = str(job.threads)
     os.environ |= dict.fromkeys(
         ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"), threads

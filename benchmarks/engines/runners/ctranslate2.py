@@ -1,5 +1,6 @@
 """CTranslate2. It sorts the texts of a call by length itself, except for an encoder."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +23,16 @@ class Runner(Peer):
         super().__init__(job, weights, workers, batch_tokens)
         self.batch, head = batch, Path(weights, "head.npz")
         self.head = dict(np.load(head)) if head.exists() else {}
-        self.model = _KINDS.get(job.task, ctranslate2.Encoder)(
-            weights,
-            compute_type=job.precision,
-            inter_threads=workers,
-            intra_threads=job.threads // workers,
-        )
+        # Loading leaves an OpenMP team with its thread. While that lives, there are more threads
+        # than cores, so libgomp sleeps at every barrier and decoding is several times slower.
+        with ThreadPoolExecutor(1) as passing:
+            self.model = passing.submit(
+                _KINDS.get(job.task, ctranslate2.Encoder),
+                weights,
+                compute_type=job.precision,
+                inter_threads=workers,
+                intra_threads=job.threads // workers,
+            ).result()
 
     def _batches(self, texts: list[str]) -> tuple[list[list[str]], int]:
         """The tokens, and a batch size that leaves no worker idle."""
