@@ -54,7 +54,7 @@ def classify(
     """
     items = iter(items)
     first = list(islice(items, 1)) if model is None else []
-    loaded = resolve(model, PICTURE_MODEL if any(map(_is_picture, first)) else MODELS["classify"])
+    loaded = resolve(model, PICTURE_MODEL if any(map(is_picture, first)) else MODELS["classify"])
     require_task(loaded, "classify")
     labels, kind, items = loaded.config.labels, problem(loaded), chain(first, items)
     if loaded.pictures:
@@ -78,7 +78,7 @@ def problem(model: Model) -> str:
     return model.settings.get("problem_type") or usual
 
 
-def _is_picture(item: object) -> bool:
+def is_picture(item: object) -> bool:
     if isinstance(item, str):
         return item.lower().endswith(PICTURE_SUFFIXES) and os.path.isfile(os.path.expanduser(item))
     return isinstance(item, os.PathLike | Image.Image)

@@ -49,7 +49,7 @@ def generate(
     With `chat`, reply to it instead, after the `system` message if there is one. A prompt may then
     be a whole conversation: a list of {"role": ..., "content": ...}.
     """
-    writer = _Prompter(model, chat, system, control_tokens, options)
+    writer = Prompter(model, chat, system, control_tokens, options)
     requests = (writer.ask(prompt, f"Item {n}") for n, prompt in enumerate(prompts, 1))
     for request, (found,) in regroup(((request, [request]) for request in requests), writer.search):
         results = [writer.result(request, hypothesis) for hypothesis in found[: writer.n_best]]
@@ -66,13 +66,15 @@ def stream(
     **options: Unpack[Decoding],
 ) -> Iterator[str]:
     """The text of `generate` in pieces, each as soon as no later token can change it."""
-    writer = _Prompter(model, chat, system, control_tokens, options)
+    writer = Prompter(model, chat, system, control_tokens, options)
     if max(writer.given.get("beam", 1), writer.n_best) > 1:
         raise HeedfulError("Beam search cannot stream: it revises its first words until the end.")
     return writer.pieces(writer.ask(prompt, "The prompt"))
 
 
-class _Prompter(Writer):
+class Prompter(Writer):
+    """From a prompt or a conversation to a request for the search, and from its end to text."""
+
     def __init__(
         self,
         model: ModelOrName,

@@ -141,6 +141,6 @@ class NoText(Tokenizer):
         self.single = self.pair = Template(())
 
     def _refuse(self, *_: object) -> NoReturn:
-        raise HeedfulError(f"{self.model} reads pictures, not text. Use it with `classify`.")
+        raise HeedfulError(f"{self.model} reads pictures, not text. Use `classify` or `inspect`.")
 
     encode = decode = token = locate = _refuse  # type: ignore[assignment]
