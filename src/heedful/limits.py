@@ -12,6 +12,7 @@ LINE = 200_000_000  # characters in a line of training data; text8 is one line o
 TEXT = 20_000_000  # characters in one item of a job, or one cell; a very long novel has 3 million
 BEAM = 1_000  # reranking keeps a hundred or two
 INSPECTED = 2_048  # tokens; twice the context of GPT-2
+TRACED = 2**28  # attention weights in one trace; GPT-2 on its whole context has 151 million
 
 CONFIG = {  # what a checkpoint, or the options of training, may ask for
     **dict.fromkeys(("vocabulary", "decoder_vocabulary"), 2**22),  # XLM-V has 900,000

@@ -1,5 +1,4 @@
 import errno
-import io
 import json
 import os
 import subprocess
@@ -10,26 +9,7 @@ import numpy as np
 import pytest
 
 import heedful
-from heedful.cli import main
 from tests.support import GPT2, T5, loaded, small_checkpoint
-
-
-@pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
-    """Run a command in this process, on models that are already loaded, and return its output."""
-    monkeypatch.chdir(tmp_path)
-
-    def command(*arguments, stdin=""):
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
-        main(arguments)
-        return capsys.readouterr().out
-
-    monkeypatch.setattr("heedful.cli.options.Running.load", _load_once)
-    return command
-
-
-def _load_once(running, default):
-    return loaded(running.model or default, running.precision)
 
 
 def process(*arguments, **options):

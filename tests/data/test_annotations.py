@@ -10,6 +10,7 @@ FORMS = {
     "tabs.conll": "# id = 1\n#\tO\nAda\tB-PER\nran\tO\n\t\n#go\to\n",
     "2003.txt": "-DOCSTART- -X- O\n\n# SYM O\nAda NNP B-PER\nran VBD O\n\n\n#go NN O\n\n",
     "header.csv": "Tag,Word\nO,#\nB-PER,Ada\nO,ran\n,\nO,#go\n",
+    "title.csv": "Names of May,\n,\nword,tag\n#,O\nAda,B-PER\nran,O\n,\n#go,O\n",
     "lists.jsonl": "\n".join(
         json.dumps({"pos_tags": s.words, "tokens": s.words, "ner_tags": s.labels})
         for s in SENTENCES
@@ -39,10 +40,11 @@ def test_conllu_gives_words_but_not_ranges_or_empty_nodes(tmp_path):
     ("name", "text"),
     [
         ("a.conll", "Ada\tB-PER\nran\n"),
+        ("a.csv", "Ada,B-PER\n,O\n"),
         ("a.jsonl", '\n{"tokens": ["Ada", "ran"], "tags": ["O"]}'),
     ],
 )
-def test_a_word_without_a_tag_is_refused_with_its_line(tmp_path, name, text):
+def test_a_missing_word_or_tag_is_refused_with_its_line(tmp_path, name, text):
     with pytest.raises(HeedfulError, match=f"Line 2 of .*{name}"):
         list(read_tagged(saved(tmp_path, name, text)))
 

@@ -56,7 +56,7 @@ def test_standard_input_is_read_lazily_and_left_open(monkeypatch):
 
 def test_parallel_files_of_unequal_length_are_refused_with_both_counts(tmp_path, path):
     path.write_text("a\u2028b\nc\n", "utf-8")
-    (tmp_path / "target").write_text("x\ny\n")
+    (tmp_path / "target").write_text("x\ny\n\n")  # as an editor may leave it
     assert list(read_parallel(path, tmp_path / "target")) == [("a\u2028b", "x"), ("c", "y")]
     (tmp_path / "target").write_text("x\ny\nz\n")
     with pytest.raises(HeedfulError, match=r"has 2 lines but .* has 3"):

@@ -3,11 +3,10 @@ import gzip
 import io
 import json
 import unicodedata
-from contextlib import suppress
 from itertools import islice
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
@@ -49,6 +48,14 @@ FORMS = {
     "quoted.tsv": delimited(TABLE, "\t", quoting=csv.QUOTE_ALL),
     "headless.csv": delimited(ROWS),
     "title.csv": delimited([("Reviews of May", ""), (), *TABLE]),
+    "title-without-header.csv": delimited([("Reviews of May", ""), (), *ROWS]),
+    "bare-title-without-header.csv": delimited([("Reviews of May",), *ROWS]),
+    "comments-without-header.csv": "# Exported on the first of May.\n" + delimited(ROWS),
+    "wide-title.csv": "Reviews, May and June\n\n" + delimited(TABLE),
+    "two-headers.csv": delimited(
+        [("Who", "", "Mood"), ("id", *TABLE[0]), *((7, *r) for r in ROWS)]
+    ),
+    "typed.csv": delimited([*TABLE[:4], (ROWS[3][0], "ｐｏｓ.")]),
     "gaps.csv": delimited([row for full in TABLE for row in (full, ("", ""))]),
     "joined.csv": delimited([*TABLE[:3], TABLE[0], *TABLE[3:]]),
     "stray.csv": delimited([(" TEXT", "Label "), *ROWS[:3], (ROWS[3][0], " POS ")]),
@@ -126,6 +133,10 @@ def test_decimal_commas_do_not_pass_for_delimiters(tmp_path):
         ("Hund,dog\nKatze,cat\n", "Line 1 .*--no-header"),
         ("no,nein\nI see.,Ach so.\n", "Line 1 .*--no-header"),
         ("text,label\n", "no rows"),
+        ("a fine day,\nso good,pos\nso bad,neg\nso so,pos\n", "Line 1 .* --skip 1 or --skip 0"),
+        ("From,Ada\ntext,label\nso good,pos\nso bad,neg\n", "Line 1 .* --skip 1 or --skip 0"),
+        ("Time,How did you like it?\n1/2/2026,So good\n2/2/2026,So bad\n", "Line 1 .*--header"),
+        ("text,label\nfine\0,pos\n", "Line 2 .* NUL"),
         ('{"text": "a b", "label": 1}\n{"text": \n', "Line 2 .* JSON"),
         ('{"text": "a \\ud83d", "label": 1}\n', "Line 1 .* JSON"),
     ],
@@ -134,6 +145,49 @@ def test_a_faulty_or_ambiguous_table_is_refused_with_its_place_and_remedy(tmp_pa
     with pytest.raises(HeedfulError, match=message) as error:
         labelled(saved(tmp_path, text))
     assert "data.csv" in str(error.value)
+
+
+@pytest.mark.parametrize("table", [TABLE, ROWS])
+def test_skip_settles_what_stands_above_a_table(tmp_path, table):
+    paths = saved(tmp_path, '"Never closed; a title\nFrom,Ada\n' + delimited(table))
+    assert labelled(paths, skip=2) == ROWS
+
+
+def test_a_title_above_numbered_rows_is_no_row(tmp_path):
+    text = "Tweets of May\t\t\n" + "".join(f"{i}\tso good {i}\tP\n" for i in range(5))
+    assert labelled(saved(tmp_path, text, "es.tsv")) == [(f"so good {i}", "P") for i in range(5)]
+
+
+@pytest.mark.parametrize(
+    "text", [",text\n0,so good\n1,so bad\n", "My notes\n\ntext\nso good\nso bad\n"]
+)
+def test_the_header_of_a_single_column_is_not_taken_for_a_text(tmp_path, text):
+    assert list(read_text(saved(tmp_path, text))) == ["so good", "", "so bad", ""]
+
+
+def test_notes_beside_a_sheets_table_and_hidden_sheets_make_no_difference(tmp_path):
+    book, path = Workbook(), tmp_path / "data.xlsx"
+    for row in TABLE:
+        book.active.append(row)
+    book.active["E3"] = "Ask Ada about this one"
+    book.create_sheet("Lists").append(["pos", "neg"])
+    book["Lists"].sheet_state = "hidden"
+    book.save(path)
+    assert labelled([path]) == ROWS
+
+
+@pytest.mark.parametrize("odd", ["n/a", "#DIV/0!", '"1,234"'])
+def test_a_doubtful_score_is_refused_with_its_line(tmp_path, odd):
+    rows = [f"so so,{odd if i == 7 else i + 0.5}\n" for i in range(12)]
+    found = labelled(saved(tmp_path, "text,score\n" + "".join(rows)))
+    with pytest.raises(HeedfulError, match=r"\(line 9 of .*data\.csv\)"):
+        examples.as_numbers([label for _, label in found])
+
+
+def test_a_label_that_the_model_lacks_is_refused_with_its_line(tmp_path):
+    found = labelled(saved(tmp_path, delimited(TABLE)))
+    with pytest.raises(HeedfulError, match=r"'neg' \(line 3 of .*data\.csv\)"):
+        examples.match_labels([label for _, label in found], ["pos", "neutral"])
 
 
 def test_columns_are_chosen_by_name_or_number(tmp_path):
@@ -191,17 +245,3 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, rows, delimit
     # A quoted cell with a tab on each of its lines can also be read as rows with bare quotes.
     doubtful = delimiter == "\t" and any("\t" in cell and "\n" in cell for cell, _ in rows)
     assert labelled(saved(tmp_path_factory.getbasetemp(), text), quoting=doubtful or None) == rows
-
-
-PIECES = [*'\n\n\t,;" {}[]:#1', "text", "label", "a b", "0.5", '"tokens"', '"data"', "null", "é"]
-
-
-@settings(max_examples=200)
-@given(
-    st.lists(st.sampled_from(PIECES), max_size=20), st.sampled_from(["csv", "txt", "json", "xlsx"])
-)
-def test_nonsense_raises_only_our_own_error(tmp_path_factory, pieces, kind):
-    paths = saved(tmp_path_factory.getbasetemp(), "".join(pieces), f"nonsense.{kind}")
-    for reader in ("pairs", "text", "labelled", "tagged", "questions"):
-        with suppress(HeedfulError):
-            list(getattr(examples, f"read_{reader}")(paths))

@@ -18,10 +18,11 @@ WEIGHTS = (  # in order of preference
 )
 _VOCABULARIES = ("vocab.txt", "*vocab.json", "merges.txt", "*.model", "*.spm")
 _SETTINGS = ("*config.json", "heedful.json", "config_sentence_transformers.json", "modules.json")
-_TOKENS = ("added_tokens.json", "special_tokens_map.json", "tokenizer.json")
+_TOKENS = ("added_tokens.json", "special_tokens_map.json", "tokenizer.json", "chat_template.jinja")
 TOKENIZER_FILES = (
     *(*_TOKENS, "tokenizer_config.json", "vocab.txt", "vocab.json", "merges.txt"),
     *("spiece.model", "sentencepiece.bpe.model", "source.spm", "target.spm", "target_vocab.json"),
+    "preprocessor_config.json",
 )
 
 
@@ -118,7 +119,7 @@ def _expected(folder: Path) -> list[str]:
         files += read_json(index).get("weight_map", {}).values()
     if not any(name in files for name, _ in WEIGHTS):
         files.append("model.safetensors")
-    if not _matching(files, _VOCABULARIES):
+    if not _matching(files, (*_VOCABULARIES, "preprocessor_config.json")):
         files.append("tokenizer.json")
     (architecture, *_) = read_json(folder / "config.json").get("architectures") or ["EncoderModel"]
     if architecture.endswith(("BertModel", "RobertaModel", "EncoderModel")):

@@ -1,4 +1,4 @@
-"""The options that describe files of examples. The docstring is the help text."""
+"""The options that describe tables and files of examples. The docstrings are the help text."""
 
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any
@@ -6,20 +6,18 @@ from typing import Annotated, Any
 from cyclopts import Group, Parameter
 
 
-@Parameter(name="*", group=Group("Files (found by themselves unless ambiguous)", sort_key=1))
+@Parameter(name="*", group=Group("Tables (found by themselves unless ambiguous)", sort_key=1))
 @dataclass(frozen=True, kw_only=True)
-class Table:
+class Layout:
     """
     Parameters
     ----------
     text
         The column of texts, by name or by number from 1. Give it twice for pairs.
-    label
-        The column of labels, scores, tags or target texts.
-    encoding
-        The encoding of the files, such as cp1252 or utf-16.
     header
         Whether the first row names the columns.
+    skip
+        The number of lines above the table, such as a title.
     delimiter
         The character between cells, or tab.
     quoting
@@ -28,10 +26,9 @@ class Table:
         The sheet to read from an .xlsx workbook.
     """
 
-    text: list[str] | None = None
-    label: str | None = None
-    encoding: str = "utf-8"
+    text: Annotated[list[str] | None, Parameter(alias="--column")] = None
     header: Annotated[bool | None, Parameter(negative="--no-header")] = None
+    skip: int | None = None
     delimiter: str | None = None
     quoting: Annotated[bool | None, Parameter(negative="--no-quoting")] = None
     sheet: str | None = None
@@ -39,3 +36,19 @@ class Table:
     def keywords(self) -> dict[str, Any]:
         """The fields of `Columns`."""
         return asdict(self) | {"text": tuple(self.text or ())}
+
+
+@Parameter(name="*", group=Group("Files (found by themselves unless ambiguous)", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class Table(Layout):
+    """
+    Parameters
+    ----------
+    label
+        The column of labels, scores, tags or target texts.
+    encoding
+        The encoding of the files, such as cp1252 or utf-16.
+    """
+
+    label: str | None = None
+    encoding: str = "utf-8"

@@ -19,13 +19,13 @@ class Files:
     Parameters
     ----------
     input
-        Read this file, one item a line. Without it or a text, read standard input.
+        Read this file. Without it or a text, read standard input.
     output
         Write to this file, which is replaced only when the job has succeeded.
     whole
         Take the whole input as one item.
     encoding
-        The encoding of the input. Output is always UTF-8.
+        The encoding of the input. Output is UTF-8.
     json
         Write every field of the results, as JSON Lines.
     quiet

@@ -1,53 +1,54 @@
-"""Where a command's items come from and its results go, and the progress bar between them."""
+"""Where a command's results go, the progress bar on the way, and how a command ends."""
 
 import dataclasses
+import gzip
 import io
 import json
+import os
 import shutil
+import signal
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, count, islice
 from pathlib import Path
 from typing import IO, Any
 
+from heedful.cli.items import Items
 from heedful.cli.options import Files
-from heedful.data.lines import read_lines
+from heedful.data.results import write_table
 from heedful.errors import HeedfulError
 
 
-class Items:
-    """A command's input: its arguments, a file or standard input."""
-
-    def __init__(self, texts: Sequence[str], files: Files, pairs: bool = False) -> None:
-        if texts and files.input:
-            raise HeedfulError("Give texts as arguments or a file with -i, not both.")
-        path = None if files.input == Path("-") else files.input
-        self.typed = not texts and path is None and sys.stdin.isatty() and not files.whole
-        self.total = len(texts) or None
-        self.single = len(texts) == 1 or files.whole  # a file's results are always line for line
-        if path and path.is_file():  # this also finds undecodable lines before any work is done
-            self.total = sum(1 for _ in read_lines(path, files.encoding))
-        lines: Iterator[Any] = iter(texts) if texts else read_lines(path, files.encoding)
-        if path:  # a file that cannot be opened should fail before a model is fetched
-            lines = chain(list(islice(lines, 1)), lines)
-        if files.whole:
-            lines, self.total = iter(["\n".join(lines)]), 1
-        if pairs and len(texts) == 2 and "\t" not in "".join(texts):
-            lines, self.total = iter(["\t".join(texts)]), 1
-        self._items = map(_pair, lines, count(1)) if pairs else lines
-
-    def __iter__(self) -> Iterator[Any]:
-        return self._items
-
-
-def _pair(line: str, number: int) -> tuple[str, str]:
-    parts = line.split("\t") if line.strip() else ["", ""]
-    if len(parts) != 2:
-        raise HeedfulError(
-            f"Line {number} has {len(parts) - 1} tabs. A pair has one between its texts."
+@contextmanager
+def plain_endings() -> Iterator[None]:
+    """Whatever a user can cause ends a command with one line, and a closed pipe with none."""
+    try:
+        yield
+        with destination(None):
+            sys.stdout.flush()
+    except BrokenPipeError:  # the reader has what it wanted, as with `| head`
+        _drop_output()
+    except HeedfulError as error:
+        _drop_output()
+        sys.exit(f"heedful: {error}")
+    except (MemoryError, RuntimeError) as error:  # PyTorch reports a lack of memory as the second
+        lacking = ("can't allocate memory", "not enough memory", "out of memory")
+        if isinstance(error, RuntimeError) and not any(words in str(error) for words in lacking):
+            raise
+        sys.exit(
+            "heedful: There is not enough memory. Try a smaller --batch-size, beam or model, "
+            "or shorter texts."
         )
-    return parts[0], parts[1]
+
+
+def _drop_output() -> None:
+    """If what is buffered cannot be written, Python would complain of it again as it exits."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextmanager
@@ -56,43 +57,118 @@ def destination(path: Path | None) -> Iterator[IO[bytes]]:
     try:
         if path is None or path == Path("-"):
             yield sys.stdout.buffer
-            return
-        if path.exists() and not path.is_file():  # a device or a pipe
-            with path.open("wb") as file:
+        elif path.exists() and (not path.is_file() or _is_standard_output(path)):
+            with path.open("ab") as device:  # or a pipe, or what /dev/stdout stands for
+                yield device
+        elif path.suffix.lower() == ".gz":
+            with _replacing(path) as file, gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+                yield packed  # type: ignore[misc]
+        else:
+            with _replacing(path) as file:
                 yield file
-            return
-        path = path.resolve()
-        names = (path.with_name(f"{path.name}.partial{n or ''}") for n in count())
-        partial = next(name for name in names if not name.exists())
-        with partial.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, partial)
-            try:
-                yield file
-            except BaseException:
-                if file.tell():
-                    notice(f"The finished part of the output is in {partial}.")
-                else:
-                    partial.unlink()
-                raise
-        partial.replace(path)
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise HeedfulError(f"Cannot write {path or 'the output'}: {error.strerror}.") from None
+        reason = error.strerror or error
+        raise HeedfulError(f"Cannot write {path or 'the output'}: {reason}.") from None
 
 
-def write(results: Iterable[Any], items: Items, files: Files, plain: Callable[[Any], str]) -> None:
-    """One line for each result."""
-    cut = 0
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    path = Path(os.path.realpath(path))
+    if path.exists() and not os.access(path, os.W_OK):
+        raise HeedfulError(f"{path} is protected against writing. Choose another file with -o.")
+    names = (path.with_name(f"{path.name}.partial{n or ''}") for n in count())
+    partial = next(name for name in names if not os.path.lexists(name))
+    with _unwinding_on_termination():
+        file = partial.open("xb")
+        try:
+            with file:
+                with suppress(OSError):  # the file may be new, or its disk may have no modes
+                    shutil.copymode(path, partial)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        except BaseException:
+            if partial.stat().st_size:
+                notice(f"The finished part of the output is in {partial}.")
+            else:
+                partial.unlink()
+            raise
+
+
+@contextmanager
+def _unwinding_on_termination() -> Iterator[None]:
+    """Let a job close its file, as on Ctrl-C, before `kill` or a closed terminal ends it."""
+    caught: list[int] = []
+
+    def unwind(number: int, _: object) -> None:
+        caught.append(number)
+        raise SystemExit
+
+    names = ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, unwind)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+        if caught:
+            signal.raise_signal(caught[0])
+
+
+def _is_standard_output(path: Path) -> bool:
+    try:
+        return os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno()))
+    except (OSError, ValueError):
+        return False
+
+
+def _spare_input(items: Items, files: Files, replaceable: bool) -> None:
+    """Only the same texts or the same table, reworked, may take the place of the input."""
+    if not (items.path and items.path.is_file()):
+        return
+    if files.output in (None, Path("-")) and _is_standard_output(items.path):
+        raise HeedfulError(f"The output goes into {items.path}, the input. Name a file with -o.")
+    same = files.output and files.output.exists() and files.output.samefile(items.path)
+    if same and not replaceable:
+        raise HeedfulError(f"The results would replace {items.path}. Choose another -o.")
+
+
+def write(
+    results: Iterable[Any],
+    items: Items,
+    files: Files,
+    plain: Callable[[Any], str],
+    rewrites: bool = False,
+) -> None:
+    """One line for each result. `rewrites` says that they are the input's texts in a new form."""
+    _spare_input(items, files, rewrites and not items.table)
+    if files.output and files.output.suffix.lower() == ".xlsx":
+        raise HeedfulError(f"Only a table with its results can be written as {files.output}.")
     with destination(files.output) as file:
         for result in progress(results, items, files):
-            line = as_json(result) if files.json else plain(result)
-            file.write(f"{line}\n".encode())
+            file.write(f"{as_json(result) if files.json else plain(result)}\n".encode())
             file.flush()
-            cut += getattr(result, "stop_reason", None) == "length"
-    if cut and not files.json:
-        notice(f"{cut} of the results ran into the limit on length. --json shows which.")
+
+
+def write_columns(
+    results: Iterable[Any], items: Items, files: Files, columns: Callable[[Any], dict[str, Any]]
+) -> None:
+    """The table that was read, with these columns of each result added."""
+    assert items.table
+    _spare_input(items, files, replaceable=True)
+    output = None if files.output == Path("-") else files.output
+    with destination(output) as file:
+        added = map(columns, progress(results, items, files))
+        first = list(islice(added, 1))
+        values: Iterator[Sequence[Any]] = ([*row.values()] for row in chain(first, added))
+        write_table(items.table, list(first[0]), values, file, output)
+        next(added, None)  # so that the bar closes and notices are given
 
 
 def as_json(result: Any) -> str:
@@ -100,23 +176,33 @@ def as_json(result: Any) -> str:
     return text.translate({code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)})
 
 
+def one_line(text: str) -> str:
+    return text.replace("\r", "\\r").replace("\n", "\\n")
+
+
 def progress(results: Iterable[Any], items: Items, files: Files) -> Iterator[Any]:
     """A bar on standard error, if that is a terminal that the results do not scroll through."""
     hidden = files.quiet or not sys.stderr.isatty() or (not files.output and sys.stdout.isatty())
-    if hidden:
-        yield from results
-        return
+    cut = 0
+    for result in results if hidden else _with_bar(results, items.total):
+        cut += getattr(result, "stop_reason", None) == "length"
+        yield result
+    if cut and not files.json:
+        notice(f"{cut} of the results ran into the limit on length. --json shows which.")
+
+
+def _with_bar(results: Iterable[Any], total: int | None) -> Iterator[Any]:
     from rich import progress as bars
     from rich.console import Console
 
     columns = bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn()
     console = Console(stderr=True)
     with bars.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
-        yield from bar.track(results, total=items.total)
+        yield from bar.track(results, total=total)
 
 
-def write_array(vectors: Iterable[Any], empty: Any, path: Path) -> None:
-    """A .npy file, row by row. Its header has room for any count, and is rewritten last."""
+def write_array(vectors: Iterable[Any], empty: Any, items: Items, files: Files) -> None:
+    """A .npy file, row by row. Its header has room for any count, and keeps up with the rows."""
     from numpy.lib import format as npy
 
     def header(rows: int) -> bytes:
@@ -124,16 +210,18 @@ def write_array(vectors: Iterable[Any], empty: Any, path: Path) -> None:
         npy.write_array_header_1_0(buffer, fields | {"shape": (rows, empty.shape[1])})
         return buffer.getvalue()
 
-    rows = 0
-    with destination(path) as file:
-        try:
-            for vector in vectors:
-                file.write((b"" if rows else header(0)) + vector.tobytes())
-                rows += 1
-        finally:
+    _spare_input(items, files, replaceable=False)
+    with destination(files.output) as file:
+        rows = 0
+        for rows, vector in enumerate(progress(vectors, items, files), 1):
+            file.write((header(0) if rows == 1 else b"") + vector.tobytes())
             file.seek(0)
             file.write(header(rows))
+            file.seek(0, os.SEEK_END)
+        if not rows:
+            file.write(header(0))
 
 
 def notice(text: str) -> None:
-    print(f"heedful: {text}", file=sys.stderr)
+    with suppress(OSError):  # nobody is listening
+        print(f"heedful: {text}", file=sys.stderr)

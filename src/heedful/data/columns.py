@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from heedful.data.labels import folded, number
-from heedful.errors import HeedfulError
+from heedful.errors import HeedfulError, require_count
 
 _TEXTS = (
     "text|sentence|string|tweet|review|comment|content|message|body|document|article|passage|"
@@ -33,11 +33,15 @@ class Columns:
     delimiter: str | None = None
     quoting: bool | None = None  # whether quotation marks enclose cells, or are ordinary text
     sheet: str | None = None  # of a workbook
+    skip: int | None = None  # lines, or a sheet's rows, above the table
 
     def __post_init__(self) -> None:
         text = [self.text] if isinstance(self.text, str | int) else self.text or ()
         object.__setattr__(self, "text", tuple(map(str, text)))
         object.__setattr__(self, "label", None if self.label is None else str(self.label))
+        if self.skip is not None:
+            require_count("--skip", self.skip, least=0)
+            object.__setattr__(self, "skip", min(self.skip, 2**31))  # so that islice takes it
         if self.delimiter in ("tab", r"\t"):
             object.__setattr__(self, "delimiter", "\t")
         if self.delimiter is not None and not re.fullmatch(r'[^"\r\n]', self.delimiter):
@@ -104,12 +108,12 @@ def position(wanted: str, names: Sequence[str], where: object) -> int:
     found = [i for i, name in enumerate(names) if name and folded(name) == folded(wanted)]
     if len(found) == 1:
         return found[0]
-    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+    if wanted.isdecimal() and len(wanted) < 10 and 1 <= int(wanted) <= len(names):
         return int(wanted) - 1
     known = ", ".join(f"{i} ({name})" if name else str(i) for i, name in enumerate(names, 1))
     raise HeedfulError(
         f"{where} has {len(found) or 'no'} columns called {wanted!r}. "
-        f"Give --text and --label a name or number among {known}."
+        f"Give a name or number among {known}."
     )
 
 
@@ -130,6 +134,12 @@ class Chooser:
 
     def text(self) -> list[Column]:
         return self.texts or self._texts(most=1)
+
+    def two_texts(self) -> list[Column]:
+        found = self.texts or self._texts(most=2)
+        if len(found) != 2:
+            raise HeedfulError(f"Name the two columns of {self.where}, each with --text.")
+        return found
 
     def labelled(self) -> list[Column]:
         """One text or two, then the label."""

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from heedful.data.columns import Columns, position
+from heedful.data.headers import TITLES
 from heedful.data.labels import folded
 from heedful.data.lines import read_lines
-from heedful.data.objects import is_json, read_objects, suffix
-from heedful.data.rows import SAMPLE, Row, read_rows
+from heedful.data.objects import is_json, read_objects
+from heedful.data.rows import SAMPLE, UNREAD, Row, suffix
+from heedful.data.tables import read_rows
 from heedful.errors import HeedfulError
 
 _CONLLU = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
@@ -18,14 +20,14 @@ _WORDS = ("tokens", "words", "token", "word", "form")
 _TAGS = ("ner_tags", "tags", "labels", "tag", "label", "ner", "upos", "pos_tags", "pos")
 _LONGEST = 100_000  # words in a sentence
 
-Sentence = list[tuple[str, str]]  # words with their tags
+Sentence = list[tuple[str, str, str]]  # words with their tags and places
 
 
 def read_sentences(path: Path, columns: Columns) -> Iterator[Sentence]:
     if len(columns.text) > 1:
         raise HeedfulError("Tagging reads one column of words. Give --text at most once.")
-    if suffix(path) in (".csv", ".xlsx") or columns.delimiter:
-        return _from_rows(read_rows(path, columns), columns, path)
+    if suffix(path) in (".csv", ".xlsx", *UNREAD) or columns.delimiter:
+        return _from_rows(read_rows(path, columns)[1], columns, path)
     if is_json(path, columns.encoding):
         return _from_objects(path, columns)
     return _from_rows(_fields(path, columns.encoding), columns, path)
@@ -44,21 +46,23 @@ def _fields(path: Path, encoding: str) -> Iterator[Row]:
         comment = line.startswith("#") and (untagged or re.match(r"# ?\w[\w ]* = ", line))
         if not (between and comment):
             between = not line.strip()
-            yield Row(f"Line {number}", cells)
+            yield Row(number, cells)
 
 
 def _from_rows(rows: Iterator[Row], columns: Columns, path: Path) -> Iterator[Sentence]:
-    rows = (Row(r.place, []) if "".join(r.cells[:1]) == "-DOCSTART-" else r for r in rows)
+    rows = (row for row in rows if row.role == "data" and row.number > (columns.skip or 0))
+    rows = (r._replace(cells=[]) if r.cells[:1] == ["-DOCSTART-"] else r for r in rows)
     sample = list(islice(rows, SAMPLE))
     filled = [row for row in sample if row.filled]
     if not filled:
         return
-    first = [folded(cell) for cell in filled[0].cells]
-    width, named = len(first), {*_WORDS, *map(folded, columns.text)} & set(first)
-    tagged = {*_TAGS, folded(columns.label or "tag")} & set(first)
-    header = bool(named and tagged) if columns.header is None else columns.header
+    named = _header(filled, columns)
+    header = named is not None if columns.header is None else columns.header
+    top = named if header and named else filled[0]
+    first = [folded(cell) for cell in top.cells]
+    width = len(first)
     if header:
-        sample.remove(filled.pop(0))
+        sample, filled = (rest[rest.index(top) + 1 :] for rest in (sample, filled))
     numbered = width > 2 and all(re.fullmatch(r"\d+([-.]\d+)?", row.cells[0]) for row in filled)
     conllu = numbered and width == len(_CONLLU)
     names = first if header else list(_CONLLU) if conllu else [""] * width
@@ -66,19 +70,21 @@ def _from_rows(rows: Iterator[Row], columns: Columns, path: Path) -> Iterator[Se
     if word == tag:
         raise HeedfulError(
             f"{filled[0].place if filled else 'Line 1'} of {path} needs a word and a tag in "
-            "different columns. Check --text, --label and --delimiter."
+            "different columns. Check --text, --label and --delimiter, or for a title give --skip."
         )
     for has_words, group in groupby(chain(sample, rows), lambda row: row.filled > 0):
         sentence: Sentence = []
-        for place, cells in group if has_words else ():
+        for row in group if has_words else ():
+            place, cells = row.place, row.cells
             if numbered and re.fullmatch(r"\d+[-.]\d+", cells[0]):
                 continue  # a multiword range or an empty node
-            if len(cells) != width or not cells[tag].strip():
+            if len(cells) != width or not cells[word] or not cells[tag].strip():
                 raise HeedfulError(
-                    f"{place} of {path} should have {width} columns, with a tag in column "
-                    f"{tag + 1}: {' '.join(cells)!r:.80}"
+                    f"{place} of {path} should have {width} columns, with a word in column "
+                    f"{word + 1} and a tag in column {tag + 1}: {' '.join(cells)!r:.80}. "
+                    "Mend it, or if it is a title, give --skip."
                 )
-            sentence.append((cells[word], cells[tag]))
+            sentence.append((cells[word], cells[tag], place))
             if len(sentence) > _LONGEST:
                 raise HeedfulError(
                     f"{place} of {path} is in a sentence of over {_LONGEST:,} words. "
@@ -86,6 +92,16 @@ def _from_rows(rows: Iterator[Row], columns: Columns, path: Path) -> Iterator[Se
                 )
         if sentence:
             yield sentence
+
+
+def _header(rows: list[Row], columns: Columns) -> Row | None:
+    """The row that names the words and the tags. Rows above it that lack cells are titles."""
+    words, tags = {*_WORDS, *map(folded, columns.text)}, {*_TAGS, folded(columns.label or "tag")}
+    for index, row in enumerate(rows[:TITLES]):
+        names = set(map(folded, row.cells))
+        if names & words and names & tags and all(r.filled < row.filled for r in rows[:index]):
+            return row
+    return None
 
 
 def _choose(
@@ -101,7 +117,8 @@ def _choose(
 
 
 def _from_objects(path: Path, columns: Columns) -> Iterator[Sentence]:
-    for place, item in read_objects(path, columns.encoding):
+    for row in read_objects(path, columns.encoding):
+        place, item = row.place, row.saved
         where, names = f"{place} of {path}", list(map(folded, item))
         values: list[Any] = [*item.values(), None]
         lists = [index for index, value in enumerate(values) if isinstance(value, list)]
@@ -116,4 +133,4 @@ def _from_objects(path: Path, columns: Columns) -> Iterator[Sentence]:
             raise HeedfulError(f"{where} has {len(words)} words but {len(tags)} tags.")
         if not all(isinstance(x, str | int) for x in words + tags) or "" in tags:
             raise HeedfulError(f"{where} has a word or a tag that is missing or is not text.")
-        yield [(str(word), str(tag)) for word, tag in zip(words, tags, strict=True)]
+        yield [(str(word), str(tag), place) for word, tag in zip(words, tags, strict=True)]

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from heedful import limits
 from heedful.data.columns import Chooser, Columns
 from heedful.data.conll import read_sentences
 from heedful.data.labels import Spellings, as_numbers, composed, match_labels, tidy
 from heedful.data.lines import read_lines, read_parallel
-from heedful.data.objects import suffix
+from heedful.data.rows import TABLES, suffix
 from heedful.data.squad import Question, read_squad
-from heedful.data.tables import read_table
+from heedful.data.tables import open_table
 from heedful.errors import HeedfulError
 
 __all__ = [
@@ -27,7 +28,6 @@ __all__ = [
     "read_text",
 ]
 
-_TABLES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".xls", ".ods", ".parquet")
 _FOUND = Columns()
 
 
@@ -53,7 +53,7 @@ def read_pairs(paths: Sequence[Path], columns: Columns = _FOUND) -> Iterator[tup
             yield composed(source), composed(target)
         return
     for path in files:
-        for place, (*sources, target) in read_table(path, columns, Chooser.paired):
+        for place, (*sources, target) in open_table(path, columns, Chooser.paired).data():
             source = " ".join(filter(None, sources))
             _require(source, "source text", place, path)
             yield source, _require(target, "target text", place, path)
@@ -69,20 +69,21 @@ def read_passages(paths: Sequence[Path], columns: Columns = _FOUND) -> Iterator[
     """Each line of a plain file, or the text of each row of a table, and whether it is a row."""
     for path in _files(paths):
         if _is_table(path, columns):
-            yield from (
-                ("\n".join(row), True) for _, row in read_table(path, columns, Chooser.text)
-            )
+            rows = open_table(path, columns, Chooser.text).data()
+            yield from (("\n".join(row), True) for _, row in rows)
         else:
-            yield from ((composed(line), False) for line in read_lines(path, columns.encoding))
+            lines = read_lines(path, columns.encoding, limits.LINE)
+            yield from ((composed(line), False) for line in lines)
 
 
 def read_labelled(paths: Sequence[Path], columns: Columns = _FOUND) -> Iterator[Labelled]:
     """Texts or pairs with their class or score."""
     spelt = Spellings()
     for path in _files(paths):
-        for place, (*texts, label) in read_table(path, columns, Chooser.labelled):
+        for place, (*texts, label) in open_table(path, columns, Chooser.labelled).data():
             filled = tuple(_require(text, "text", place, path) for text in texts)
-            yield Labelled(filled, spelt(_require(label, "label", place, path)))
+            label = _require(label, "label", place, path)
+            yield Labelled(filled, spelt(label, f"{place.lower()} of {path}"))
 
 
 def read_tagged(paths: Sequence[Path], columns: Columns = _FOUND) -> Iterator[Tagged]:
@@ -90,8 +91,9 @@ def read_tagged(paths: Sequence[Path], columns: Columns = _FOUND) -> Iterator[Ta
     spelt = Spellings()
     for path in _files(paths):
         for sentence in read_sentences(path, columns):
-            words = tuple(tidy(word) or word for word, _ in sentence)
-            yield Tagged(words, tuple(spelt(label) for _, label in sentence))
+            words = tuple(tidy(word) or word for word, _, _ in sentence)
+            labels = (spelt(label, f"{place.lower()} of {path}") for _, label, place in sentence)
+            yield Tagged(words, tuple(labels))
 
 
 def read_questions(paths: Sequence[Path], columns: Columns = _FOUND) -> Iterator[Question]:
@@ -111,7 +113,8 @@ def _files(paths: Sequence[Path]) -> list[Path]:
 
 
 def _is_table(path: Path, columns: Columns) -> bool:
-    return suffix(path) in _TABLES or bool(columns.text or columns.label or columns.delimiter)
+    named = columns.text or columns.label or columns.delimiter or columns.skip
+    return suffix(path) in TABLES or bool(named)
 
 
 def _require(cell: str, what: str, place: str, path: Path) -> str:

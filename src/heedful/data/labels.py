@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from heedful.errors import HeedfulError, listing
 
-_NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+−]?(\d++[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _CLASSES = 20  # more whole numbers than this, and mostly with gaps between them, are quantities
 
 
@@ -22,7 +22,7 @@ def tidy(text: str) -> str:
 
 def folded(name: str) -> str:
     """What all spellings of a name have in common."""
-    return " ".join(tidy(name).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def number(text: str) -> float | None:
@@ -35,17 +35,30 @@ def number(text: str) -> float | None:
 
 def _identity(label: str) -> float | str:
     value = number(label)
-    return folded(label) if value is None else value
+    return re.sub(r"(?<=\w\w)\.$", "", folded(label)) if value is None else value
+
+
+class _Found(str):
+    """A label that knows where it was read. What is wrong with it shows only beside the others."""
+
+    place: str
+
+
+def _where(label: str) -> str:
+    return f"{label!r:.60} ({label.place})" if isinstance(label, _Found) else f"{label!r:.60}"
 
 
 class Spellings(dict[float | str, str]):
     """Gives each label the spelling under which it was first seen."""
 
-    def __call__(self, label: str) -> str:
-        key = _identity(label)
+    def __call__(self, label: str, place: str) -> str:
+        if (key := _identity(label)) in self:
+            return self[key]
+        found = _Found(tidy(label))
+        found.place = place
         if isinstance(key, float) and (key % 1 or abs(key) > 1e6):
-            return label.strip()  # scores are too many to remember
-        return self.setdefault(key, tidy(label))
+            return found  # scores are too many to remember
+        return self.setdefault(key, found)
 
 
 def as_numbers(labels: Sequence[str]) -> list[float] | None:
@@ -62,7 +75,7 @@ def scores(labels: Sequence[str]) -> list[float]:
     """The values of labels that must all be numbers."""
     values = [value for value in map(number, labels) if value is not None]
     if len(values) < len(labels):
-        odd = listing({repr(label) for label in labels if number(label) is None})
+        odd = listing({_where(label) for label in labels if number(label) is None}, 3)
         raise HeedfulError(
             f"The labels should be scores, but these are not numbers: {odd}. "
             "Mend those rows, or choose another column with --label."
@@ -70,7 +83,7 @@ def scores(labels: Sequence[str]) -> list[float]:
     grouped = next((x for x in labels if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", x)), None)
     if grouped and any("." in label for label in labels):
         raise HeedfulError(
-            f"Some scores have a decimal point, so {grouped} can be read in two ways. "
+            f"Some scores have a decimal point, so {_where(grouped)} can be read in two ways. "
             "Write all with the same decimal mark, and without thousands separators."
         )
     return values
@@ -84,7 +97,7 @@ def match_labels(found: Iterable[str], known: Sequence[str]) -> dict[str, str]:
     if strangers := [label for label in labels if _identity(label) not in by_name]:
         raise HeedfulError(
             f"The data's labels are {listing(labels, 20)}, but the model's are "
-            f"{listing(known, 20)}. Rename {listing(strangers)} in the data, or choose another "
-            "column with --label."
+            f"{listing(known, 20)}. Rename {listing(map(_where, strangers), 3)} in the data, or "
+            "choose another column with --label."
         )
     return {label: label if label in known else by_name[_identity(label)] for label in labels}

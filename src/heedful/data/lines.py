@@ -7,51 +7,94 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+from heedful import limits
 from heedful.errors import HeedfulError
 
-_UNDECODED = re.compile("[\x00\udc80-\udcff]")
+_UNDECODED = re.compile("[\x00\ud800-\udfff]")
+_ADVICE = "Save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16."
 
 
-def read_lines(path: str | Path | None, encoding: str = "utf-8") -> Iterator[str]:
+def open_bytes(path: str | Path) -> IO[bytes]:
+    opener: Any = gzip.open if str(path).lower().endswith(".gz") else open
+    return opener(path, "rb")
+
+
+def read_lines(
+    path: str | Path | None, encoding: str = "utf-8", longest: int = limits.TEXT
+) -> Iterator[str]:
     """The lines of a file, gzipped or not, or of standard input for None, without their endings.
 
     Only LF, CRLF and CR end a line; U+2028, U+0085 and the form feed are part of one.
     """
+    return map(bare, saved_lines(path, encoding, longest))
+
+
+def bare(line: str) -> str:
+    """Without its ending and its byte-order mark, of which joined files have several."""
+    return line.rstrip("\r\n").removeprefix("\ufeff")
+
+
+def saved_lines(
+    path: str | Path | None, encoding: str = "utf-8", longest: int = limits.TEXT
+) -> Iterator[str]:
+    """The same lines just as they stand in the file."""
     name = "standard input" if path is None else str(path)
-    advice = "Save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16."
     try:
         with ExitStack() as stack:
-            source: Any = sys.stdin.buffer
-            if path is not None:
-                opener: Any = gzip.open if name.lower().endswith(".gz") else open
-                source = stack.enter_context(opener(path, "rb"))
-            text = io.TextIOWrapper(source, encoding, "surrogateescape")
+            source: Any = stack.enter_context(open_bytes(path)) if path else sys.stdin.buffer
+            text = io.TextIOWrapper(source, encoding, "surrogateescape", newline="")
             stack.callback(lambda: text.closed or text.detach())  # or it closes standard input
-            for number, line in enumerate(text, 1):
-                if _UNDECODED.search(line):
-                    raise HeedfulError(f"Line {number} of {name} is not {encoding} text. {advice}")
-                yield line.removesuffix("\n").removeprefix("\ufeff")  # joined files have several
+            for number, line in enumerate(iter(partial(text.readline, longest + 3), ""), 1):
+                if len(line) > longest and len(bare(line)) > longest:
+                    raise HeedfulError(
+                        f"Line {number} of {name} is longer than the limit of {longest:,} "
+                        "characters. Cut it into several."
+                    )
+                if ("\0" in line or not line.isascii()) and (odd := _UNDECODED.search(line)):
+                    fault = "has a NUL character, so it is" if odd[0] == "\0" else "is"
+                    raise HeedfulError(
+                        f"Line {number} of {name} {fault} not {encoding} text. {_ADVICE}"
+                    )
+                yield line
     except LookupError:
         raise HeedfulError(f"There is no text encoding called {encoding!r}.") from None
     except UnicodeError:
-        raise HeedfulError(f"{name} is not {encoding} text. {advice}") from None
+        raise HeedfulError(f"{name} is not {encoding} text. {_ADVICE}") from None
     except (OSError, EOFError, zlib.error) as error:
         raise HeedfulError(
             f"Cannot read {name}: {getattr(error, 'strerror', None) or error}."
         ) from None
 
 
+def read_whole(path: str | Path | None, encoding: str = "utf-8") -> str:
+    """All the lines as one text."""
+    text = io.StringIO()
+    for number, line in enumerate(read_lines(path, encoding)):
+        text.write(f"\n{line}" if number else line)
+        limits.require_text(f"As one text, {path or 'standard input'}", text.tell())
+    return text.getvalue()
+
+
 def read_parallel(
     source: str | Path, target: str | Path, encoding: str = "utf-8"
 ) -> Iterator[tuple[str, str]]:
     """Pairs of lines from two files that are aligned by line number."""
-    counts = [sum(1 for _ in read_lines(path, encoding)) for path in (source, target)]
-    if counts[0] != counts[1]:
+    counts, filled = zip(*(_count(path, encoding) for path in (source, target)), strict=True)
+    if max(filled) > min(counts):  # empty lines at the end of the longer one do not count
         raise HeedfulError(
             f"{source} has {counts[0]} lines but {target} has {counts[1]}. "
             "Parallel files need one line each for every pair."
         )
-    return zip(read_lines(source, encoding), read_lines(target, encoding), strict=True)
+    return zip(read_lines(source, encoding), read_lines(target, encoding), strict=False)
+
+
+def _count(path: str | Path, encoding: str) -> tuple[int, int]:
+    """The number of lines, and that of the last one with text."""
+    count = filled = 0
+    for count, line in enumerate(read_lines(path, encoding), 1):
+        filled = count if line.strip() else filled
+    return count, filled

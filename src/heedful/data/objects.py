@@ -6,37 +6,32 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from heedful import limits
 from heedful.data.lines import read_lines
+from heedful.data.rows import JSON, Row, suffix
 from heedful.errors import HeedfulError
 
 
-def suffix(path: Path) -> str:
-    """The file's kind, seen through .gz."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
 def is_json(path: Path, encoding: str) -> bool:
-    first = next(filter(str.strip, read_lines(path, encoding)), "")
-    opens = re.match(r'\s*\[?\s*\{\s*"[^"]*"\s*:', first)
-    return suffix(path) in (".json", ".jsonl", ".ndjson") or bool(opens)
+    if suffix(path) in JSON:
+        return True
+    first = next(filter(str.strip, read_lines(path, encoding, limits.LINE)), "")
+    return bool(re.match(r'\s*+\[?\s*\{\s*"[^"]*"\s*:', first))
 
 
-def read_objects(path: Path, encoding: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each object with its place, such as "Line 3". A document of many lines is read whole."""
-    lines = ((n, line) for n, line in enumerate(read_lines(path, encoding), 1) if line.strip())
-    for count, (number, line) in enumerate(lines):
+def read_objects(path: Path, encoding: str) -> Iterator[Row]:
+    """Rows without cells, each with its object. A document of many lines is read whole."""
+    lines = enumerate(read_lines(path, encoding, limits.LINE), 1)
+    for count, (number, line) in enumerate(pair for pair in lines if pair[1].strip()):
         whole = count == 0 and not line.rstrip().endswith("}")
         if whole:
-            number, line = 1, "\n".join(read_lines(path, encoding))
+            line = "\n".join([line, *(rest for _, rest in lines)])
         value = _parse(line, number, path)
-        items = value if isinstance(value, list) else [value]
-        for index, item in enumerate(items, 1):
-            place = f"Item {index}" if whole else f"Line {number}"
+        for index, item in enumerate(value if isinstance(value, list) else [value], 1):
+            row = Row(index, [], item, unit="Item") if whole else Row(number, [], item)
             if not isinstance(item, dict):
-                raise HeedfulError(f"{place} of {path} is not a JSON object: {item!r:.60}")
-            yield place, item
-        if whole:
-            return
+                raise HeedfulError(f"{row.place} of {path} is not a JSON object: {item!r:.60}")
+            yield row
 
 
 def _parse(text: str, line: int, path: Path) -> Any:

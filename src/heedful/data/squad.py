@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from heedful import limits
 from heedful.data.columns import Columns, position
 from heedful.data.labels import composed, tidy
 from heedful.data.objects import read_objects
@@ -23,14 +24,15 @@ def read_squad(path: Path, columns: Columns) -> Iterator[Question]:
     if len(columns.text) not in (0, 2):
         raise HeedfulError("Give --text twice: for the questions, then for the contexts.")
     keys = (*(columns.text or ("question", "context")), columns.label or "answers")
-    for place, document in read_objects(path, columns.encoding):
-        where = f"{place} of {path}"
+    for row in read_objects(path, columns.encoding):
+        where, document = f"{row.place} of {path}", row.saved
         try:
             for item in _flat(document):
                 if item is not document:
                     where = f"Question {item.get('id', item.get('question'))!r} of {path}"
                 values = list(item.values())
                 question, context, answers = (values[position(k, list(item), where)] for k in keys)
+                limits.require_text(where, max(len(question), len(context)))
                 found = () if item.get("is_impossible") else _answers(answers)
                 located = tuple(_locate(text, start, context, where) for text, start in found)
                 yield Question(tidy(question), composed(context), located)

@@ -1,55 +1,90 @@
-"""Tables in any format: their header, a sample of each column, and then their rows."""
+"""Tables in any format: their columns, the chosen ones among them, and then their rows."""
 
 import json
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice, pairwise, tee
+from operator import eq
 from pathlib import Path
 from typing import Any
 
-from heedful.data.columns import Chooser, Column, Columns, is_column_name, is_sentence
-from heedful.data.labels import folded, number, tidy
-from heedful.data.objects import is_json, read_objects, suffix
-from heedful.data.rows import SAMPLE, Row, read_rows
+from heedful import limits
+from heedful.data.columns import Chooser, Column, Columns
+from heedful.data.delimited import Dialect, find_dialect, read_delimited
+from heedful.data.headers import find_top, profile, usual_width
+from heedful.data.labels import folded, tidy
+from heedful.data.objects import is_json, read_objects
+from heedful.data.rows import SAMPLE, UNREAD, Row, suffix
+from heedful.data.workbooks import read_workbook
 from heedful.errors import HeedfulError
 
-_TITLES = 10  # rows that may stand above the header
+Choose = Callable[[Chooser], list[Column]]
 
 
-def read_table(
-    path: Path, columns: Columns, choose: Callable[[Chooser], list[Column]]
-) -> Iterator[Row]:
-    """The chosen cells of each row that is not empty."""
-    if suffix(path) != ".xlsx" and is_json(path, columns.encoding):
-        names, rows = _from_objects(path, columns)
-    else:
-        names, rows = _below_header(path, columns)
-    sample = list(islice(rows, SAMPLE))
-    if not sample:
-        raise HeedfulError(f"{path} has no rows of data. If it has no header, give --no-header.")
-    chosen = [c.index for c in choose(Chooser(_profile(names, sample), columns, path))]
-    for place, cells in chain(sample, rows):
-        if len(cells) <= max(chosen) or any(map(str.strip, cells[len(names) :])):
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    options: Columns
+    form: Dialect | str  # or "workbook", or "json"
+    columns: list[Column]
+    chosen: list[int]
+    rows: Iterator[Row]  # all of them, titles and empty ones too
+
+    def cells(self, row: Row) -> list[str]:
+        """The chosen cells of a row of data."""
+        cells, width = row.cells, len(self.columns)
+        if len(cells) <= max(self.chosen) or (
+            self.form != "workbook" and any(map(str.strip, cells[width:]))  # a sheet's may be notes
+        ):
             raise HeedfulError(
-                f"{place} of {path} has {len(cells)} cells, but the table has {len(names)} "
+                f"{row.place} of {self.path} has {len(cells)} cells, but the table has {width} "
                 "columns. Mend the row, or check --delimiter and --quoting."
             )
-        yield Row(place, [tidy(cells[index]) for index in chosen])
+        if self.form == "json":  # elsewhere the reader has seen to it
+            longest = max(len(cells[index]) for index in self.chosen)
+            limits.require_text(f"A text in {row.place.lower()} of {self.path}", longest)
+        return [tidy(cells[index]) for index in self.chosen]
+
+    def data(self) -> Iterator[tuple[str, list[str]]]:
+        """The place and the chosen cells of each row of data."""
+        return ((row.place, self.cells(row)) for row in self.rows if row.role == "data")
 
 
-def _profile(names: Sequence[str], rows: Sequence[Row]) -> list[Column]:
-    def cells(index: int) -> Iterator[str]:
-        return (tidy(row.cells[index]) for row in rows if index < len(row.cells))
+def read_rows(path: Path, columns: Columns) -> tuple[Dialect | str, Iterator[Row]]:
+    """The form of a workbook or of delimited text, and its rows before any is made the header."""
+    if suffix(path) == ".xlsx":
+        return "workbook", read_workbook(path, columns)
+    if suffix(path) in UNREAD:
+        raise HeedfulError(f"Cannot read {path}. Save it as .xlsx, CSV or JSON Lines.")
+    dialect = find_dialect(path, columns)
+    return dialect, read_delimited(path, columns.encoding, dialect)
 
-    return [Column(i, tidy(name), tuple(filter(None, cells(i)))) for i, name in enumerate(names)]
+
+def open_table(path: Path, columns: Columns, choose: Choose) -> Table:
+    form: Dialect | str = "json"
+    if suffix(path) not in (".xlsx", *UNREAD) and is_json(path, columns.encoding):
+        names, rows = _from_objects(path, columns)
+    else:
+        form, rows = read_rows(path, columns)
+        names, rows = _with_roles(rows, columns, path, form == "workbook")
+    rows, ahead = tee(rows)
+    sample = list(islice((row for row in ahead if row.role == "data"), SAMPLE))
+    if not sample:
+        advice = " If it has no header, give --no-header." if names else ""
+        raise HeedfulError(f"{path} has no rows of data.{advice}")
+    found = profile(names, sample)
+    chosen = [column.index for column in choose(Chooser(found, columns, path))]
+    return Table(path, columns, form, found, chosen, rows)
 
 
 def _from_objects(path: Path, columns: Columns) -> tuple[list[str], Iterator[Row]]:
-    objects = ((at, dict(_flat(item))) for at, item in read_objects(path, columns.encoding))
+    objects = ((row, dict(_flat(row.saved))) for row in read_objects(path, columns.encoding))
     sample = list(islice(objects, SAMPLE))
     names = list(dict.fromkeys(name for _, item in sample for name in item))
-    rows = (Row(at, [item.get(name, "") for name in names]) for at, item in chain(sample, objects))
-    return names, rows
+    return names, (
+        row._replace(cells=[item.get(name, "") for name in names])
+        for row, item in chain(sample, objects)
+    )
 
 
 def _flat(item: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
@@ -62,64 +97,29 @@ def _flat(item: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
             yield prefix + folded(key), text
 
 
-def _below_header(path: Path, columns: Columns) -> tuple[list[str], Iterator[Row]]:
-    rows = (row for row in read_rows(path, columns) if row.filled)
-    sample = list(islice(rows, SAMPLE))
-    if not sample:
+def _with_roles(
+    rows: Iterator[Row], columns: Columns, path: Path, is_sheet: bool
+) -> tuple[list[str], Iterator[Row]]:
+    """The columns' names, and the rows with headers, titles and empty ones marked as such."""
+    rows, ahead = tee(row if row.filled else row._replace(role="other") for row in rows)
+    found = list(islice(((i, row) for i, row in enumerate(ahead) if row.role == "data"), SAMPLE))
+    if not found:
         return [], rows
-    width = _commonest([len(row.cells) for row in sample])
-    # A title fills one cell, or is cut into fewer than the table's rows.
-    top = next(
-        (i for i, row in enumerate(sample[:_TITLES]) if row.filled > 1 and len(row.cells) >= width),
-        0,
-    )
-    if width == 1 or any(row.filled > 1 and _usual(row) for row in sample[:top]):
-        top = 0
-    header = columns.header
-    if header is None:
-        header = _is_header(sample[top], sample[top + 1 :], columns, path)
-    if not header:
-        return [""] * width, chain(sample, rows)
-    names = sample[top].cells
-    body = chain(sample[top + 1 :], rows)
-    spelt = list(map(folded, names))  # files that were joined repeat their header
-    return names, (row for row in body if len(names) == 1 or list(map(folded, row.cells)) != spelt)
+    sample = [row for _, row in found]
+    for row in sample if is_sheet else ():  # a sheet's rows end at their last value
+        row.cells.extend([""] * (len(sample[-1].cells) - len(row.cells)))
+    apart = [False, *(b > a + 1 for (a, _), (b, _) in pairwise(found))]
+    top, header = find_top(sample, apart, columns, path)
+    first = sample[top]
+    names = first.cells if header else [""] * usual_width(sample[top:])
+    spelt = list(map(folded, names)) if header and first.filled > 1 else None
 
+    def marked(row: Row) -> Row:
+        if row.number < first.number:
+            return row._replace(role="other")
+        again = (
+            spelt and len(row.cells) == len(spelt) and all(map(eq, map(folded, row.cells), spelt))
+        )
+        return row._replace(role="header") if again or (header and row is first) else row
 
-def _commonest(widths: list[int]) -> int:
-    return max(Counter(widths).items(), key=lambda item: (item[1], item[0]))[0]
-
-
-def _given(row: Row, columns: Columns) -> bool:
-    """Whether the row holds a name that the user gave."""
-    given = {folded(name) for name in (*columns.text, columns.label or "1") if not name.isdecimal()}
-    return bool(given & set(map(folded, row.cells)))
-
-
-def _usual(row: Row) -> bool:
-    return 2 * sum(map(is_column_name, row.cells)) > row.filled
-
-
-def _repeats(column: Column) -> bool:
-    """Whether it may hold labels. A column of texts may well hold the word "text"."""
-    return column.categorical or (len(column.cells) < 20 and not column.prose)
-
-
-def _is_header(first: Row, rest: list[Row], columns: Columns, path: Path) -> bool:
-    rest = [row for row in rest if row.cells != first.cells]
-    table = [column for column in _profile(first.cells, rest) if column.name and column.cells]
-    recurs = any(folded(c.name) in map(folded, c.cells) for c in table if _repeats(c))
-    if _given(first, columns) or (_usual(first) and not recurs):
-        return True
-    if recurs or any(number(cell) is not None for cell in first.cells):
-        return False
-    if any(map(is_sentence, first.cells)):
-        return False
-    if any(c.numeric or (len(c.name) > 2 and is_column_name(c.name)) for c in table):
-        return True
-    if any(c.categorical and len(c.cells) > 20 for c in table) and any(c.prose for c in table):
-        return True
-    raise HeedfulError(
-        f"{first.place} of {path} could be a header or data: {', '.join(first.cells):.80}. "
-        "Say which with --header or --no-header."
-    )
+    return names, map(marked, rows)  # files that were joined repeat their header

@@ -1,0 +1,136 @@
+"""A command's input: its arguments, the lines of a file or of standard input, or a table."""
+
+import shutil
+import sys
+import tempfile
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from itertools import chain, count, islice
+from pathlib import Path
+from typing import Any
+
+import heedful
+from heedful.cli.columns import Layout
+from heedful.cli.options import Files, Running
+from heedful.data.columns import Chooser, Columns
+from heedful.data.labels import composed
+from heedful.data.lines import open_bytes, read_lines, read_whole
+from heedful.data.rows import TABLES, suffix
+from heedful.data.tables import Table, open_table
+from heedful.defaults import MODELS
+from heedful.errors import HeedfulError
+
+
+class Items:
+    """Texts or pairs, with accents composed. All of a file is checked before any work is done.
+
+    A command that takes tables gives their `layout`. With `pairs` None, two columns make pairs.
+    """
+
+    def __init__(
+        self,
+        texts: Sequence[str],
+        files: Files,
+        pairs: bool | None = False,
+        layout: Layout | None = None,
+    ) -> None:
+        if texts and files.input:
+            raise HeedfulError("Give texts as arguments or a file with -i, not both.")
+        self.path = path = None if files.input == Path("-") else files.input
+        self.typed = not texts and path is None and sys.stdin.isatty() and not files.whole
+        self.total = len(texts) or None
+        self.single = len(texts) == 1 or files.whole  # a file's results are always line for line
+        self.table: Table | None = None
+        self.as_typed: Iterator[Any]
+        if layout and _is_table(texts, files, bool(pairs), layout):
+            self.as_typed = self._cells(
+                Columns(encoding=files.encoding, **layout.keywords()), pairs
+            )
+        else:
+            lines = self._lines(texts, files, bool(pairs))
+            self.as_typed = map(_pair, lines, count(1)) if pairs else lines
+
+    def __iter__(self) -> Iterator[Any]:
+        for item in self.as_typed:
+            yield composed(item) if isinstance(item, str) else tuple(map(composed, item))
+
+    def run(self, job: str, running: Running, default: str = "", **options: Any) -> Any:
+        """The job's results, as they are ready."""
+        model = running.load(default or MODELS[job])
+        batch_size = 1 if self.typed else running.batch_size  # answer each line as it is typed
+        items = self.as_typed if model.pictures else self  # a file's name is not respelt
+        return getattr(heedful, job).each(items, model=model, batch_size=batch_size, **options)
+
+    def _lines(self, texts: Sequence[str], files: Files, pairs: bool) -> Iterator[str]:
+        path = self.path
+        if path and suffix(path) == ".xlsx":
+            raise HeedfulError(
+                f"{path} is a workbook. Only classify, translate and embed read those, by column."
+            )
+        if files.whole:
+            self.total = 1
+            return iter(["\n".join(texts) if texts else read_whole(path, files.encoding)])
+        if pairs and len(texts) == 2 and "\t" not in "".join(texts):
+            self.total = 1
+            return iter(["\t".join(texts)])
+        lines = iter(texts) if texts else read_lines(path, files.encoding)
+        if path and path.is_file():
+            checked = read_lines(path, files.encoding)
+            self.total = sum(1 for _ in (map(_pair, checked, count(1)) if pairs else checked))
+        return chain(list(islice(lines, 1)), lines) if path else lines
+
+    def _cells(self, columns: Columns, pairs: bool | None) -> Iterator[Any]:
+        if len(columns.text) > (1 if pairs is False else 2):
+            most = "once" if pairs is False else "once, or twice for pairs"
+            raise HeedfulError(f"Give --text {most}.")
+        path = self.path
+        if path is None or path.is_fifo():
+            path = self._spooled()
+        choose = Chooser.two_texts if pairs else Chooser.text
+        self.table = open_table(path, columns, choose)
+        _require_use(self.table)
+        self.total = sum(1 for _ in open_table(path, columns, choose).data())
+        rows = open_table(path, columns, choose).data()
+        return (cells[0] if len(cells) == 1 else cells for _, cells in rows)
+
+    def _spooled(self) -> Path:
+        """A pipe's contents in a file, since a table is read more than once."""
+        try:
+            copy = Path(tempfile.mkdtemp(), "input")
+            weakref.finalize(self, shutil.rmtree, copy.parent, ignore_errors=True)
+            source = open_bytes(self.path) if self.path else nullcontext(sys.stdin.buffer)
+            with source as pipe, copy.open("wb") as file:
+                shutil.copyfileobj(pipe, file)
+        except OSError as error:
+            raise HeedfulError(
+                f"Cannot keep a copy of the piped table: {error.strerror}. Name its file with -i."
+            ) from None
+        return copy
+
+
+def _is_table(texts: Sequence[str], files: Files, pairs: bool, layout: Layout) -> bool:
+    if layout != Layout():
+        if texts or files.whole:
+            raise HeedfulError("The options for tables cannot act on arguments, or with --whole.")
+        return True
+    kind = suffix(files.input) if files.input else ""
+    return kind in TABLES and not files.whole and not (pairs and kind == ".tsv")
+
+
+def _require_use(table: Table) -> None:
+    acting = {"workbook": ("header", "skip", "sheet"), "json": ()}.get(
+        str(table.form), ("header", "skip", "delimiter", "quoting")
+    )
+    for name in ("header", "skip", "delimiter", "quoting", "sheet"):
+        if name not in acting and getattr(table.options, name) is not None:
+            raise HeedfulError(f"--{name} cannot act on a file like {table.path}.")
+
+
+def _pair(line: str, number: int) -> tuple[str, str]:
+    parts = line.split("\t") if line.strip() else ["", ""]
+    if len(parts) != 2:
+        raise HeedfulError(
+            f"Line {number} has {len(parts) - 1} tabs. A pair has one between its texts."
+        )
+    return parts[0], parts[1]

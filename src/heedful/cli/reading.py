@@ -1,0 +1,188 @@
+"""The commands that read text or pictures, and say something of them."""
+
+import dataclasses
+import os
+from itertools import tee
+from json import dumps
+from pathlib import Path
+from typing import Any
+
+import heedful
+from heedful.cli.columns import Layout
+from heedful.cli.items import Items
+from heedful.cli.options import Files, Running
+from heedful.cli.streams import one_line, write, write_array, write_columns
+from heedful.data.labels import composed
+from heedful.data.lines import read_whole
+from heedful.data.offsets import as_saved
+from heedful.defaults import MODELS, PICTURE_MODEL, PICTURE_SUFFIXES
+from heedful.errors import HeedfulError
+
+_FILES, _RUNNING, _LAYOUT = Files(), Running(), Layout()
+
+
+def classify(
+    *texts: str,
+    pairs: bool = False,
+    files: Files = _FILES,
+    layout: Layout = _LAYOUT,
+    running: Running = _RUNNING,
+) -> None:
+    """Give each text or picture a label and its probability. A table gets two more columns.
+
+    ```
+    heedful classify "A joy from start to finish."
+    cat reviews.txt | heedful classify --json
+    heedful classify -i reviews.xlsx --text Review -o labelled.xlsx
+    heedful classify -i photo.jpg
+    heedful classify photos/*.png
+    ```
+
+    Parameters
+    ----------
+    pairs
+        Each line is two texts with a tab between them. Two arguments are one pair.
+    """
+
+    def columns(result: Any) -> dict[str, Any]:
+        value = round(result.scores[result.label], 4)
+        if len(result.scores) == 1:  # a model that predicts a number
+            return {"prediction": value}
+        return {"prediction": result.label, "probability": value}
+
+    photo = files.input if not texts and _names_picture(str(files.input)) else None
+    if photo:
+        texts, files = (str(photo),), dataclasses.replace(files, input=None)
+    items = Items(texts, files, pairs or None, layout)
+    pictures = bool(texts) and all(map(_names_picture, texts))
+    if pictures and (pairs or files.whole):
+        raise HeedfulError("Each picture is one item, so --pairs and --whole cannot act.")
+    if pictures:
+        items.path, model = photo, running.load(PICTURE_MODEL)
+        paths = map(Path, texts)  # which a model of text refuses
+        results = heedful.classify.each(paths, model=model, batch_size=running.batch_size)
+    else:
+        results = items.run("classify", running)
+    if items.table and not files.json:
+        write_columns(results, items, files, columns)
+    else:
+        write(results, items, files, lambda r: f"{r.label}\t{r.scores[r.label]:.4f}")
+
+
+def _names_picture(text: str) -> bool:
+    """Also where there is no such file, so that a mistyped name is not classified as a text."""
+    is_name = os.path.isfile(text) or (" " not in text and "://" not in text)
+    return is_name and text.lower().endswith(PICTURE_SUFFIXES)
+
+
+def tag(
+    *texts: str, pretokenized: bool = False, files: Files = _FILES, running: Running = _RUNNING
+) -> None:
+    """Find names and other spans.
+
+    ```
+    heedful tag "Ada Lovelace lived in London."
+    ```
+
+    Parameters
+    ----------
+    pretokenized
+        A word is whatever lies between spaces.
+    """
+
+    def plain(result: Any) -> str:
+        return "\t".join(f"{span.label}: {' '.join(span.text.split())}" for span in result.spans)
+
+    items = Items(texts, files)
+    items.as_typed, originals = tee(items.as_typed)
+    results = (
+        dataclasses.replace(r, spans=as_saved(r.spans, text), words=as_saved(r.words, text))
+        for r, text in zip(
+            items.run("tag", running, pretokenized=pretokenized), originals, strict=True
+        )
+    )
+    write(results, items, files, plain)
+
+
+def fill(*texts: str, top_k: int = 5, files: Files = _FILES, running: Running = _RUNNING) -> None:
+    """Suggest words for each [MASK].
+
+    ```
+    heedful fill "Paris is the [MASK] of France."
+    ```
+
+    Parameters
+    ----------
+    top_k
+        The number of candidates for each mask.
+    """
+
+    def plain(result: Any) -> str:
+        lists = (", ".join(f"{c.text} ({c.score:.3f})" for c in mask) for mask in result.candidates)
+        return "\t".join(lists)
+
+    items = Items(texts, files)
+    write(items.run("fill", running, top_k=top_k), items, files, plain)
+
+
+def answer(
+    *questions: str,
+    context: str | None = None,
+    context_file: Path | None = None,
+    max_tokens: int = 30,
+    files: Files = _FILES,
+    running: Running = _RUNNING,
+) -> None:
+    """Answer questions from a text. Without a context, each line is a question, a tab and its own.
+
+    ```
+    heedful answer "Where did she live?" --context "Ada Lovelace lived in London."
+    ```
+
+    Parameters
+    ----------
+    context
+        The text that holds the answers.
+    context_file
+        A file that holds that text.
+    max_tokens
+        The length of the longest answer.
+    """
+    if context_file and context is not None:
+        raise HeedfulError("Give --context or --context-file, not both.")
+    if context_file:
+        context = read_whole(context_file, files.encoding)
+    if context is None and len(questions) == 1 and "\t" not in questions[0]:
+        raise HeedfulError("Give the text that holds the answer, with --context or --context-file.")
+    items = Items(questions, files, pairs=context is None)
+    items.as_typed, originals = tee(items.as_typed)
+    found = items.run(
+        "answer", running, context=context and composed(context), max_tokens=max_tokens
+    )
+    results = (
+        as_saved((result,), item[1] if context is None else context)[0]
+        for result, item in zip(found, originals, strict=True)
+    )
+    write(results, items, files, lambda result: one_line(result.text))
+
+
+def embed(
+    *texts: str, files: Files = _FILES, layout: Layout = _LAYOUT, running: Running = _RUNNING
+) -> None:
+    """Turn each text into a vector: a row of a .npy file, or else a JSON list on a line.
+
+    ```
+    heedful embed -i sentences.txt -o vectors.npy
+    heedful embed -i reviews.xlsx --text Review -o vectors.npy
+    ```
+    """
+    items = Items(texts, files, layout=layout)
+    if files.output and files.output.suffix.lower() == ".npy":
+        if files.json:
+            raise HeedfulError("A .npy file cannot hold JSON. Leave out --json.")
+        model = running.load(MODELS["embed"])
+        vectors = heedful.embed.each(items, model=model, batch_size=running.batch_size)
+        write_array(vectors, heedful.embed([], model=model), items, files)
+    else:
+        files = dataclasses.replace(files, json=False)
+        write(items.run("embed", running), items, files, lambda vector: dumps(vector.tolist()))

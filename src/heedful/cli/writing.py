@@ -1,0 +1,143 @@
+"""The commands that write text, and the one that scores it."""
+
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+import heedful
+from heedful.cli.columns import Layout
+from heedful.cli.items import Items
+from heedful.cli.options import Decoding, Files, Running
+from heedful.cli.streams import destination, one_line, write, write_columns
+from heedful.defaults import CHAT_MODEL, MODELS
+
+_FILES, _RUNNING, _DECODING, _LAYOUT = Files(), Running(), Decoding(), Layout()
+
+
+def _write_texts(results: Any, items: Items, files: Files) -> None:
+    """Line breaks that a model writes are shown as \\n, unless the input is a single text."""
+
+    def plain(result: Any) -> str:
+        texts = [candidate.text.replace("\t", "\\t") for candidate in result.candidates]
+        text = "\t".join(texts) if texts else result.text
+        return text if items.single and not texts else one_line(text)
+
+    write(results, items, files, plain, rewrites=True)
+
+
+def translate(
+    *texts: str,
+    to: str | None = None,
+    source: Annotated[str | None, Parameter(name=["--from", "--source"])] = None,
+    files: Files = _FILES,
+    layout: Layout = _LAYOUT,
+    running: Running = _RUNNING,
+    decoding: Decoding = _DECODING,
+) -> None:
+    """Translate, line for line, or a column of a table.
+
+    ```
+    heedful translate "I am a student." --to fr
+    heedful translate -i book.txt -o buch.txt --to de --precision int8
+    heedful translate -i products.csv --text description --to de -o products-de.csv
+    ```
+
+    Parameters
+    ----------
+    to
+        The code of the language to write, such as de.
+    source
+        The code of the text's language; en unless given.
+    """
+
+    def columns(result: Any) -> dict[str, str]:
+        found = [candidate.text for candidate in result.candidates or [result]]
+        found += [""] * ((decoding.n_best or 1) - len(found))
+        return {f"alternative_{n}" if n else "translation": text for n, text in enumerate(found)}
+
+    items = Items(texts, files, layout=layout)
+    from heedful.tasks.languages import default_translator
+
+    default = running.model or default_translator(to, source)
+    results = items.run("translate", running, default, to=to, source=source, **vars(decoding))
+    if items.table and not files.json:
+        write_columns(results, items, files, columns)
+    else:
+        _write_texts(results, items, files)
+
+
+def generate(
+    *prompts: str,
+    chat: bool = False,
+    system: str | None = None,
+    control_tokens: bool = False,
+    files: Files = _FILES,
+    running: Running = _RUNNING,
+    decoding: Decoding = _DECODING,
+) -> None:
+    """Continue a prompt. A single prompt's text appears as it is written.
+
+    ```
+    heedful generate "Once upon a time" --temperature 0.8 --top-p 0.9 --seed 1
+    heedful generate --chat "Why is the sky blue?" --system "Answer in one sentence."
+    ```
+
+    Parameters
+    ----------
+    chat
+        Reply to each prompt, as a message in the model's chat template.
+    system
+        With --chat, the system message: how the model is to behave.
+    control_tokens
+        Obey the spellings of control tokens in the prompt, which are otherwise plain text.
+    """
+    items, default = Items(prompts, files), CHAT_MODEL if chat else MODELS["generate"]
+    options = {"chat": chat, "system": system, "control_tokens": control_tokens, **vars(decoding)}
+    if not items.single or files.json or max(decoding.beam or 1, decoding.n_best or 1) > 1:
+        _write_texts(items.run("generate", running, default, **options), items, files)
+        return
+    (prompt,) = items
+    with destination(files.output) as file:
+        model = running.load(default)
+        for piece in heedful.stream(prompt, model=model, batch_size=running.batch_size, **options):
+            file.write(piece.encode())
+            file.flush()
+        file.write(b"\n")
+
+
+def summarize(
+    *texts: str, files: Files = _FILES, running: Running = _RUNNING, decoding: Decoding = _DECODING
+) -> None:
+    """Summarise each line, or with --whole the whole input.
+
+    ```
+    heedful summarize -i article.txt --whole
+    ```
+    """
+    items = Items(texts, files)
+    _write_texts(items.run("summarize", running, **vars(decoding)), items, files)
+
+
+def score(
+    *texts: str,
+    stride: int | None = None,
+    pairs: bool = False,
+    files: Files = _FILES,
+    running: Running = _RUNNING,
+) -> None:
+    """Give the perplexity of each line, or with --whole of the whole input.
+
+    ```
+    heedful score -i essay.txt --whole
+    ```
+
+    Parameters
+    ----------
+    stride
+        The distance between windows on a long text; half the context unless given.
+    pairs
+        For an encoder-decoder: each line is a source, a tab and a target.
+    """
+    items = Items(texts, files, pairs)
+    results = items.run("score", running, stride=stride)
+    write(results, items, files, lambda r: "" if r.perplexity is None else f"{r.perplexity:.3f}")
