@@ -18,18 +18,34 @@ def dot(queries: Tensor, keys: Tensor) -> Tensor:
     return queries @ keys.mT
 
 
-class Cosine(nn.Module):
+class Score(nn.Module):
+    """In two stages, so that a recurrent decoder can prepare a source's keys once for all steps."""
+
+    def forward(self, queries: Tensor, keys: Tensor, group: Group) -> Tensor:
+        return self.compare(queries, self.prepare(keys, group.key_positions))
+
+    def prepare(self, keys: Tensor, positions: Tensor) -> Tensor:
+        return keys
+
+    def compare(self, queries: Tensor, prepared: Tensor) -> Tensor:
+        return dot(queries, prepared)
+
+
+class Cosine(Score):
     """β cos(s, h) (Graves et al. 2014). Without the learned β, weights could never be sharp."""
 
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.sharpness = nn.Parameter(torch.full((config.heads, 1, 1), config.head_size**0.5))
 
-    def forward(self, queries: Tensor, keys: Tensor, group: Group) -> Tensor:
-        return self.sharpness * dot(normalize(queries, dim=-1), normalize(keys, dim=-1))
+    def prepare(self, keys: Tensor, positions: Tensor) -> Tensor:
+        return normalize(keys, dim=-1)
+
+    def compare(self, queries: Tensor, prepared: Tensor) -> Tensor:
+        return self.sharpness * dot(normalize(queries, dim=-1), prepared)
 
 
-class Additive(nn.Module):
+class Additive(Score):
     """v · tanh(W [s; h]) (Bahdanau et al. 2015), with W in two halves."""
 
     def __init__(self, config: Config) -> None:
@@ -38,25 +54,29 @@ class Additive(nn.Module):
         self.for_key = _weights(config, config.head_size)
         self.vector = _weights(config, 1)
 
-    def forward(self, queries: Tensor, keys: Tensor, group: Group) -> Tensor:
-        s, h = queries @ self.for_query.mT, keys @ self.for_key.mT
-        hidden = (s[..., :, None, :] + h[..., None, :, :]).tanh()  # [..., queries, keys, size]
-        return (hidden.flatten(2, 3) @ self.vector.mT).view(hidden.shape[:-1])
+    def prepare(self, keys: Tensor, positions: Tensor) -> Tensor:
+        return _times(self.for_key, keys)
+
+    def compare(self, queries: Tensor, prepared: Tensor) -> Tensor:
+        s = _times(self.for_query, queries)
+        hidden = (
+            s[..., :, None, :] + prepared[..., None, :, :]
+        ).tanh()  # [..., queries, keys, size]
+        return _times(self.vector, hidden.flatten(2, 3)).reshape(hidden.shape[:-1])
 
 
-class Location(nn.Module):
+class Location(Score):
     """W s (Luong et al. 2015): a score for each position, whatever stands there."""
 
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.places = _weights(config, config.context)
 
-    def forward(self, queries: Tensor, keys: Tensor, group: Group) -> Tensor:
-        positions = group.key_positions.clamp(max=self.places.shape[1] - 1)
-        return dot(queries, self.places[:, positions].transpose(0, 1))
+    def prepare(self, keys: Tensor, positions: Tensor) -> Tensor:
+        return self.places[:, positions.clamp(max=self.places.shape[1] - 1)].transpose(0, 1)
 
 
-class General(nn.Module):
+class General(Score):
     """sᵀ W h (Luong et al. 2015)"""
 
     def __init__(self, config: Config) -> None:
@@ -64,8 +84,13 @@ class General(nn.Module):
         self.matrix = _weights(config, config.head_size)
         self.matrix.data *= config.head_size**-0.5  # so that the first scores are about 1
 
-    def forward(self, queries: Tensor, keys: Tensor, group: Group) -> Tensor:
-        return dot(queries @ self.matrix, keys)
+    def prepare(self, keys: Tensor, positions: Tensor) -> Tensor:
+        return _times(self.matrix, keys)
+
+
+def _times(matrices: Tensor, x: Tensor) -> Tensor:
+    """Each head's matrix times its vectors. `@` would copy the matrices for every sequence."""
+    return torch.einsum("hoi,shti->shto", matrices, x)
 
 
 class Relative(nn.Module):
