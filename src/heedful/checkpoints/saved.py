@@ -12,6 +12,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from heedful.baselines import PredecessorConfig, build
 from heedful.checkpoints.files import read_json, reading
 from heedful.errors import HeedfulError
 from heedful.model import Config, Transformer
@@ -52,7 +53,8 @@ def write_versioned(path: Path, contents: dict[str, Any]) -> None:
 def read_description(folder: Path) -> Description:
     fields = read_versioned(folder / DESCRIPTION)
     with reading(folder / DESCRIPTION):
-        config = Config(**fields["config"] | {"labels": tuple(fields["config"]["labels"])})
+        kind = PredecessorConfig if "architecture" in fields["config"] else Config
+        config = kind(**fields["config"] | {"labels": tuple(fields["config"]["labels"])})
         fields |= {"config": config, "languages": tuple(fields["languages"])}
         return Description(**fields)
 
@@ -65,7 +67,7 @@ def read_module(folder: Path, config: Config) -> Transformer:
     if not (folder / WEIGHTS).exists():
         raise HeedfulError(f"{folder} has no weights yet. Go on training it with --resume.")
     with reading(folder / WEIGHTS), torch.device("meta"):
-        return with_weights(Transformer(config), safetensors.torch.load_file(folder / WEIGHTS))
+        return with_weights(build(config), safetensors.torch.load_file(folder / WEIGHTS))
 
 
 def with_weights(module: Transformer, weights: dict[str, Tensor]) -> Transformer:

@@ -6,15 +6,17 @@ from pathlib import Path
 
 import torch
 
+from heedful.baselines import PredecessorConfig, SourceAttention, build
 from heedful.checkpoints.files import find
 from heedful.checkpoints.model import Model, describe
 from heedful.checkpoints.pooling import model_folder
-from heedful.model import PRESETS, Linear, MultiHeadAttention, Transformer
+from heedful.model import PRESETS, Linear, MultiHeadAttention
 
 
 @dataclass(frozen=True)
 class Info:
     name: str
+    architecture: str  # transformer, or one of its predecessors
     arrangement: str
     task: str | None
     labels: tuple[str, ...]
@@ -22,10 +24,14 @@ class Info:
     decoder_layers: int
     width: int
     heads: int
-    feed_forward: int
+    feed_forward: int | None
+    cell: str | None
+    kernel: int | None
     vocabulary: int
     context: int
     positions: str
+    score: str | None
+    window: int | None
     parameters: int
     flops_per_token: int  # two for each weight that one token is multiplied by, in every stack
     attention_flops_per_key: int  # and this many more for each token that it attends to
@@ -41,16 +47,24 @@ def info(model: Model | str | os.PathLike[str], *, revision: str | None = None) 
     else:
         config = describe(model_folder(find(name, revision, weights=False))).config
     with torch.device("meta"):
-        module = Transformer(config)
+        module = build(config)
     layers = list(module.modules())
-    attentions = [layer.shape for layer in layers if isinstance(layer, MultiHeadAttention)]
+    attentions = [x.shape for x in layers if isinstance(x, MultiHeadAttention | SourceAttention)]
     stacks = [side for side in ("encoder", "decoder") if hasattr(module, side)]
-    shape = "task labels encoder_layers decoder_layers width heads feed_forward vocabulary context"
+    shape = "task labels encoder_layers decoder_layers width vocabulary context window"
+    older = config if isinstance(config, PredecessorConfig) else None
+    scaled = "scaled-" * (config.score == "dot" and config.scale_scores)
     return Info(
         name=name,
+        architecture=older.architecture if older else "transformer",
         arrangement="encoder-decoder" if len(stacks) == 2 else f"{stacks[0]}-only",
         **{key: getattr(config, key) for key in shape.split()},
+        heads=config.heads if attentions else 0,
+        feed_forward=None if older else config.feed_forward,
+        cell=older.cell if older and older.architecture != "conv" else None,
+        kernel=older.kernel if older and older.architecture == "conv" else None,
         positions=config.positions,
+        score=scaled + config.score if attentions else None,
         parameters=sum(parameter.numel() for parameter in module.parameters()),
         flops_per_token=sum(
             2 * layer.weight.numel() for layer in layers if isinstance(layer, Linear)

@@ -8,7 +8,8 @@ from typing import Any, Literal, get_args, get_origin
 from heedful.errors import HeedfulError, require_choice, require_count
 
 BUDGET = ("minutes", "steps", "epochs")
-SHAPE = ("width", "layers", "decoder_layers", "heads", "feed_forward", "positions", "pre_norm")
+_BLOCKS = ("heads", "feed_forward", "positions", "pre_norm", "residual")  # only a Transformer's
+SHAPE = ("architecture", "width", "layers", "decoder_layers", *_BLOCKS, "score", "window")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +23,8 @@ class Choices:
         Train for this many updates.
     epochs
         Train for this many passes over the data.
+    gflops
+        With --minutes, size the model for a machine this fast, instead of testing this one.
     base
         Fine-tune this checkpoint. Without it, training starts from nothing.
     lora
@@ -32,6 +35,12 @@ class Choices:
         Train only the head, on features that are computed once.
     recipe
         modern (the default), or the paper's classic.
+    architecture
+        transformer (the default), or for translate one of its predecessors.
+    cell
+        The cell of lstm and lstm-attention; lstm unless given.
+    kernel
+        The number of tokens that one of conv's convolutions reads; 3 unless given.
     preset
         Take the shape of transformer-base, gpt2, bert-base or another preset.
     seed
@@ -45,7 +54,7 @@ class Choices:
     width
         The size of a token's vector.
     layers
-        The number of blocks in each stack.
+        The number of layers in each stack.
     decoder_layers
         The number in a translator's decoder, if it differs.
     heads
@@ -55,7 +64,13 @@ class Choices:
     positions
         How the model knows where a token stands.
     pre_norm
-        Normalise before each sublayer, not after it.
+        Normalise before each sublayer; --no-pre-norm does it after, as in the paper.
+    residual
+        --no-residual leaves out the connections that go around each sublayer.
+    score
+        How attention rates a key for a query.
+    window
+        Attend only to tokens at most this far away.
     dropout
         The share of activations that is zeroed.
     batch_size
@@ -87,11 +102,15 @@ class Choices:
     minutes: float | None = None
     steps: int | None = None
     epochs: float | None = None
+    gflops: float | None = None
     base: str | None = None
     lora: bool | None = None
     lora_rank: int | None = None
     freeze: bool | None = None
     recipe: Literal["modern", "classic"] | None = None
+    architecture: Literal["transformer", "lstm", "lstm-attention", "conv"] | None = None
+    cell: Literal["rnn", "gru", "lstm"] | None = None
+    kernel: int | None = None
     preset: str | None = None
     seed: int | None = None
     tokenizer: Literal["bpe", "char"] | None = None
@@ -102,8 +121,11 @@ class Choices:
     decoder_layers: int | None = None
     heads: int | None = None
     feed_forward: int | None = None
-    positions: Literal["sinusoidal", "learned", "rotary", "relative"] | None = None
+    positions: Literal["sinusoidal", "learned", "rotary", "relative", "none"] | None = None
     pre_norm: bool | None = None
+    residual: bool | None = None
+    score: Literal["cosine", "additive", "location", "general", "dot", "scaled-dot"] | None = None
+    window: int | None = None
     dropout: float | None = None
     batch_size: int | None = None
     accumulate: int | None = None
@@ -132,9 +154,17 @@ class Choices:
     def check_use(self, task: str) -> None:
         """Refuse options that cannot act in a new run."""
         given = self.given()
-        scratch = (*SHAPE, "preset", "tokenizer", "vocabulary", "recipe")
+        scratch = (*SHAPE, "preset", "tokenizer", "vocabulary", "recipe", "gflops")
+        kind = self.architecture or "transformer"
+        if kind != "transformer" and task != "translate":
+            raise HeedfulError(f"--architecture {kind} only translates.")
         idle = [
             (scratch, self.base, "with --base, which has its own shape, tokenizer and recipe"),
+            ((*_BLOCKS, "preset", "recipe"), kind != "transformer", f"in the architecture {kind}"),
+            (("cell",), not kind.startswith("lstm"), f"in the architecture {kind}"),
+            (("kernel",), kind != "conv", f"in the architecture {kind}"),
+            (("score", "window"), kind == "lstm", "in the architecture lstm: try lstm-attention"),
+            (("gflops",), not self.minutes, "without --minutes"),
             (("lora", "lora_rank", "freeze"), not self.base, "without --base"),
             (("lora", "lora_rank", "shard", "dropout"), self.freeze, "with --freeze"),
             (("lora_rank",), not self.lora, "without --lora"),
@@ -151,7 +181,7 @@ class Choices:
         ]
         for names, applies, when in idle:
             for name in names:
-                if applies and given.get(name):
+                if applies and (name in given if name in SHAPE else given.get(name)):
                     raise HeedfulError(f"--{name.replace('_', '-')} cannot act {when}.")
         if self.optimizer == "muon" and (self.shard or self.lora or self.freeze):
             raise HeedfulError("Muon needs whole matrices, so not --shard, --lora or --freeze.")

@@ -3,6 +3,7 @@
 import torch
 from torch import nn
 
+from heedful.baselines import build
 from heedful.checkpoints.model import Model
 from heedful.checkpoints.saved import with_weights
 from heedful.model import Config, Transformer
@@ -12,8 +13,8 @@ from heedful.training.recipes import Plan
 def first_weights(config: Config, plan: Plan, base: Model | None) -> Transformer:
     torch.manual_seed(plan["seed"])
     if base is None:
-        module = Transformer(config)
-        if config.pre_norm:  # each block starts as the identity
+        module = build(config)
+        if config.pre_norm and config.residual:  # each block starts as the identity
             for name, parameter in module.named_parameters():
                 if name.endswith(
                     ("attention.output.weight", "cross.output.weight", "contract.weight")
@@ -21,7 +22,7 @@ def first_weights(config: Config, plan: Plan, base: Model | None) -> Transformer
                     nn.init.zeros_(parameter)
         return module
     with torch.device("meta"):
-        module = Transformer(config)
+        module = build(config)
     old = dict(base.module.named_parameters(remove_duplicate=False))
     numeric = "label_spread" in plan and len(base.config.labels) == 1
     same_labels = numeric or base.config.labels == config.labels

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 
+from heedful.baselines import build
 from heedful.checkpoints import saved
 from heedful.checkpoints.files import TOKENIZER_FILES, find
 from heedful.checkpoints.model import Model, describe, from_description, load
@@ -15,8 +16,8 @@ from heedful.checkpoints.saved import Description
 from heedful.checkpoints.tokenizers import load_tokenizers
 from heedful.data.examples import Columns
 from heedful.errors import HeedfulError, require_choice
-from heedful.model import PRESETS, Transformer
-from heedful.training import recipes, start
+from heedful.model import PRESETS
+from heedful.training import predecessors, recipes, start
 from heedful.training.choices import BUDGET, Choices
 from heedful.training.corpus import Corpus
 from heedful.training.folder import RunFolder
@@ -80,8 +81,9 @@ def prepare(data: Data, choices: Choices, folder: RunFolder, team: Team, survey:
     if base:
         plan |= recipes.fine_tuning(choices, size, base.config, "model_type" in base.settings)
     else:
-        speed = recipes.measure_speed(team.device, plan["precision"], team.size)
-        plan |= recipes.from_nothing(data.task, choices, size, speed)
+        speed = recipes.measure_speed(team.device, plan["precision"], team.size, choices.gflops)
+        recipe = recipes if choices.architecture in (None, "transformer") else predecessors
+        plan |= recipe.from_nothing(data.task, choices, size, speed)
         if not (choices.context or choices.preset or objective.running_text):
             # It would read lengths that it has never seen badly; windows serve better.
             plan["context"] = max(longest, 256 if data.task == "translate" else 64)
@@ -169,7 +171,7 @@ def _tokenise(
 ) -> int:
     """Returns the number of training examples that are left out."""
     with torch.device("meta"):
-        empty = Transformer(description.config)
+        empty = build(description.config)
     model = from_description(
         str(plan.get("base", "The model")), home or staged.path, description, empty
     )

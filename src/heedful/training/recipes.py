@@ -46,7 +46,12 @@ def precision_for(device: torch.device) -> str:
     return "mixed" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "float32"
 
 
-def measure_speed(device: torch.device, precision: str, processes: int) -> Speed:
+def measure_speed(
+    device: torch.device, precision: str, processes: int, gflops: float | None = None
+) -> Speed:
+    overhead = 4000 if device.type != "cpu" else 650 if precision == "mixed" else 150
+    if gflops:
+        return Speed(gflops * 1e9, overhead)
     dtype = torch.bfloat16 if precision == "mixed" else torch.float32
     size = 512 if device.type == "cpu" else 4096
     x, times = torch.ones(size, size, device=device, dtype=dtype), []
@@ -54,7 +59,6 @@ def measure_speed(device: torch.device, precision: str, processes: int) -> Speed
         start = time.perf_counter()
         (x @ x)[0, 0].item()
         times.append(time.perf_counter() - start)
-    overhead = 4000 if device.type != "cpu" else 650 if precision == "mixed" else 150
     return Speed(processes * 2 * size**3 / min(times), overhead)
 
 
@@ -90,10 +94,13 @@ def from_nothing(task: str, choices: Choices, size: Size, speed: Speed) -> Plan:
     stride = (128 / width) ** 0.5 * (2 if epochs < 4 else 1)  # long, if nothing can be overfitted
     plan: Plan = {
         "recipe": "modern",
+        "architecture": "transformer",
         "heads": width // head,
         "feed_forward": 3 * width,
         "positions": "rotary",
         "pre_norm": True,
+        "residual": True,
+        "score": "scaled-dot",
         "dropout": round(min(0.3, max(0.0, 0.07 * math.log2(epochs / 4))), 2),
         "batch_size": batch_size,
         "optimizer": "adamw" if choices.shard else "muon",
@@ -104,6 +111,8 @@ def from_nothing(task: str, choices: Choices, size: Size, speed: Speed) -> Plan:
         "label_smoothing": 0.1 if task == "translate" else 0.0,
         "validations": _validations(seen, size, 10),
     }
+    if choices.minutes:
+        plan["gflops"] = speed.flops / 1e9
     if choices.recipe == "classic" or given.get("optimizer", plan["optimizer"]) == "adamw":
         warmup = min(4000, max(10, round(0.15 * seen / (batch_size * per_example))))
         rate = (width * max(1000, warmup)) ** -0.5  # with 4,000 steps of warm-up, the paper's

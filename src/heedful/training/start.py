@@ -10,6 +10,7 @@ from typing import Any
 import langcodes
 import torch
 
+from heedful.baselines import PredecessorConfig
 from heedful.checkpoints.families import family_of
 from heedful.checkpoints.model import Model
 from heedful.checkpoints.saved import Description
@@ -89,12 +90,18 @@ def describe_fresh(
 
 def with_shape(config: Config, plan: Plan) -> Config:
     names = ("width", "heads", "feed_forward", "positions", "pre_norm", "dropout", "context")
-    shape = {name: plan[name] for name in names}
+    shape = {name: plan[name] for name in (*names, "residual") if name in plan}
+    if score := plan.get("score"):
+        shape |= {"score": score.removeprefix("scaled-"), "window": plan.get("window")}
+        shape["scale_scores"] = score == "scaled-dot"
     if config.encoder_layers:
         shape["encoder_layers"] = plan["layers"]
     if config.decoder_layers:
         shape["decoder_layers"] = plan.get("decoder_layers", plan["layers"])
-    return replace(config, **shape)
+    if plan["architecture"] == "transformer":
+        return replace(config, **shape)
+    own = {name: plan[name] for name in ("architecture", "cell", "kernel") if name in plan}
+    return PredecessorConfig.like(config, **shape, **own)
 
 
 def _head(objective: type[Objective], labels: tuple[str, ...]) -> dict[str, Any]:
@@ -131,7 +138,7 @@ def describe_tuned(
         config = replace(config, **_head(objective, labels))
     config = replace(config, labels=labels, dropout=plan.get("dropout", config.dropout))
     if (context or 0) > config.context:
-        if config.positions == "learned":
+        if config.positions == "learned" or config.score == "location":
             raise HeedfulError(f"{base.name} reads at most {config.context} tokens.")
         config = replace(config, context=plan["context"])
     stale = ("problem_type", "whole_texts", "_name_or_path")

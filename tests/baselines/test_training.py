@@ -1,0 +1,88 @@
+"""The predecessors, and the Transformer's variants, through the one trainer and the one search."""
+
+import pytest
+from torch.testing import assert_close
+
+import heedful
+from heedful import HeedfulError
+from heedful.cli import main
+from tests.training.examples import state, train, write
+from tests.training.test_runs import interrupted
+
+ARCHITECTURES = ("lstm", "lstm-attention", "conv")
+
+
+@pytest.fixture(scope="module", params=ARCHITECTURES)
+def trained(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    return train("translate", folder, architecture=request.param, width=48, steps=150).out
+
+
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+def test_it_learns_to_translate(trained, precision):
+    model = heedful.load(trained, precision=precision)
+    found = heedful.translate(["owl fox", "hen", "cat dog cow"], model=model, batch_size=2)
+    assert [result.text for result in found] == ["Eule Fuchs", "Huhn", "Katze Hund Kuh"]
+
+
+def test_it_is_evaluated_and_described_but_not_exported(trained, tmp_path):
+    assert heedful.evaluate(*write("translate", tmp_path, 40), model=trained)["bleu"] > 60
+    info = heedful.info(trained)
+    weights = sum(p.numel() for p in heedful.load(trained).module.parameters())
+    assert (info.parameters, info.feed_forward) == (weights, None)
+    assert (info.score is None) == (info.architecture == "lstm") == (info.heads == 0)
+    with pytest.raises(HeedfulError, match="no class for"):
+        heedful.export(trained, out=tmp_path / "exported")
+
+
+def test_it_can_be_a_base_for_translation_only(trained, tmp_path):
+    tuned = train("translate", tmp_path, base=trained, lora=True, steps=2)
+    assert heedful.translate("owl fox", model=tuned.out).text == "Eule Fuchs"
+    with pytest.raises(HeedfulError, match="only translates"):
+        train("classify", tmp_path, "other", base=trained, steps=2)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_a_resumed_run_ends_with_the_same_weights(tmp_path, architecture):
+    options = dict(architecture=architecture, steps=8, dropout=0.2, count=40, precision="mixed")
+    whole = train("translate", tmp_path, "whole", **options)
+    interrupted(3, "translate", tmp_path, **options)
+    assert_close(
+        state(train("translate", tmp_path, resume=True, **options)), state(whole), atol=0, rtol=0
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("--score scaled-dot --no-pre-norm", dict(score="dot", scale_scores=True, pre_norm=False)),
+        ("--score dot --positions none", dict(score="dot", scale_scores=False, positions="none")),
+        ("--score cosine --window 2 --no-residual", dict(score="cosine", window=2, residual=False)),
+        ("--architecture lstm --cell gru", dict(architecture="lstm", cell="gru")),
+        ("--architecture conv --kernel 2 --score location", dict(kernel=2, score="location")),
+    ],
+)
+def test_options_reach_the_saved_model(tmp_path, options, expected):
+    files, out = map(str, write("translate", tmp_path, 30)), str(tmp_path / "model")
+    main(["train", "translate", *files, "--out", out, *f"--steps 2 -q {options}".split()])
+    model = heedful.load(out)
+    assert vars(model.config).items() >= expected.items()
+    assert all(p.any() for p in model.module.parameters() if p.dim() == 2)
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "message"),
+    [
+        ("lm", dict(architecture="lstm"), "only translates"),
+        ("translate", dict(cell="gru"), "--cell cannot act"),
+        ("translate", dict(architecture="lstm", window=3), "try lstm-attention"),
+        ("translate", dict(architecture="lstm", kernel=3), "--kernel cannot act"),
+        ("translate", dict(architecture="conv", residual=False), "--residual cannot act"),
+        ("translate", dict(architecture="lstm-attention", width=33), "even width"),
+        ("translate", dict(base="any", residual=False), "with --base"),
+        ("translate", dict(gflops=100), "without --minutes"),
+    ],
+)
+def test_options_that_cannot_act_are_refused(tmp_path, task, options, message):
+    with pytest.raises(HeedfulError, match=message):
+        train(task, tmp_path, count=30, steps=1, **options)
