@@ -1,31 +1,39 @@
-"""The likeliest tokens for each [MASK] in a text."""
+"""The likeliest tokens, or words of several tokens, for each [MASK] in a text."""
 
 import functools
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
+import regex
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
+from heedful import limits
 from heedful.checkpoints.model import Model
-from heedful.decoding.filters import top_k as best_of
 from heedful.defaults import MODELS
 from heedful.errors import HeedfulError, require_count
 from heedful.model import Cache, Packed
+from heedful.model.packing import Order, counting
 from heedful.tasks.job import Job, ModelOrName, require_task, resolve, strings
-from heedful.tasks.reading import View, head_scores, read, views
-from heedful.text.tokenizer import UNKNOWN, Tokenizer
+from heedful.tasks.reading import View, hidden_states, read, views
+from heedful.text.tokenizer import UNKNOWN, Input, Tokenizer
 
 _SENTINEL = "<extra_id_{}>"  # T5 numbers its gaps, and its decoder writes them out in turn
+_WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
 _GAP = -1
+_LONGEST_WORD = 16  # tokens; the work grows with the square
+_BEAM = 8  # beginnings of words that are followed up
 
 
 @dataclass(frozen=True)
 class Candidate:
     text: str
-    token_id: int
-    score: float  # the probability
+    token_id: int  # its first token
+    score: float  # the probability, given as many masks as it has tokens
+    token_ids: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -40,17 +48,29 @@ def fill(
     *,
     model: ModelOrName = None,
     top_k: int = 5,
+    max_tokens: int = 1,
     batch_size: int | None = None,
 ) -> Iterator[Filling]:
-    """Fill the masks of each text. [MASK] works for every model, as does its own spelling."""
+    """Fill the masks of each text. [MASK] works for every model, as does its own spelling.
+
+    With `max_tokens` above 1, words that the vocabulary spells in pieces are candidates too.
+    """
     require_count("top_k", top_k)
+    require_count("max_tokens", max_tokens)
+    limits.require_within("max_tokens", max_tokens, _LONGEST_WORD)
     loaded = resolve(model, MODELS["fill"])
     tokenizer, mask = loaded.tokenizer, loaded.tokenizer.mask
     numbered = _SENTINEL.format(0) in tokenizer.controls
     if not (loaded.config.encoder_layers and loaded.config.predicts_tokens):
         require_task(loaded, "fill")
-    if not numbered and (mask is None or mask >= loaded.config.vocabulary):
+    two_streams = loaded.config.positions == "xl"
+    if not (numbered or two_streams) and (mask is None or mask >= loaded.config.vocabulary):
         raise HeedfulError(f"{loaded.name} has no mask token. Choose another model.")
+    if max_tokens > 1 and loaded.config.decoder_layers:
+        raise HeedfulError(
+            f"{loaded.name} is an encoder-decoder, whose masks do not stand for a number of "
+            "tokens, so max_tokens cannot act. Choose an encoder, such as BERT."
+        )
     own = "[MASK]" if mask is None else tokenizer.token(mask) or ""
     masks = re.compile(rf"\[MASK\]|{re.escape(own)}")
     wordless = _wordless(tokenizer, loaded.config.outputs)
@@ -60,34 +80,45 @@ def fill(
         if len(pieces) == 1 and text.strip():
             raise HeedfulError(f"Item {number} has no [MASK] to fill: {text!r:.60}")
         ids = [i for piece in pieces[:-1] for i in (*tokenizer.encode(piece.rstrip(" ")), _GAP)]
-        parts = views(loaded, [ids + tokenizer.encode(pieces[-1])])
+        room = loaded.config.context - (max_tokens - 1)
+        parts = views(loaded, [ids + tokenizer.encode(pieces[-1])], max(1, room))
         return pieces, [view for view in parts if _gaps(view)]
 
     def compute(batch: list[View]) -> list[Tensor]:
+        """For each view, [gaps, candidates, 1 + max_tokens]: a probability and its tokens."""
         if numbered:
             logits = [_sentinel_scores(loaded, view, wordless) for view in batch]
         else:
-            gaps = {id(view): _gaps(view) for view in batch}
-            for view in batch:
-                view.input.ids[:] = [mask if i == _GAP else i for i in view.input.ids]  # type: ignore[misc]
-            logits = list(head_scores(loaded, batch, lambda view: gaps[id(view)]))
+            logits = list(_scores(loaded, [view.input for view in batch], [*map(_gaps, batch)]))
         results = []
-        for scores in logits:
+        for view, scores in zip(batch, logits, strict=True):
             probabilities = scores.softmax(-1)
             probabilities[:, wordless] = -1
-            values, tokens = best_of(probabilities, min(top_k, scores.shape[1] - len(wordless)))
-            results.append(torch.stack([values.double(), tokens.double()], dim=-1))
+            values, tokens = probabilities.topk(min(top_k, scores.shape[1] - len(wordless)))
+            table = torch.stack([values.double(), tokens.double()], dim=-1)
+            for length in range(2, max_tokens + 1):
+                words = [_words(loaded, view.input, row, length) for row in _gaps(view)]
+                table = torch.cat([pad(table, (0, 1), value=_GAP), torch.stack(words)], dim=1)
+            results.append(table)
         return results
 
     planned = (plan(number, text) for number, text in enumerate(strings(texts), 1))
     for pieces, found in read(loaded, planned, compute, batch_size):
-        candidates = tuple(
-            tuple(Candidate(tokenizer.decode([int(i)]).strip(), int(i), p) for p, i in row)
-            for table in found
-            for row in table.tolist()
-        )
+        rows = (row for table in found for row in table.tolist())
+        candidates = tuple(_candidates(tokenizer, row)[:top_k] for row in rows)
         best = [*(options[0].text.removeprefix("##") for options in candidates), ""]
         yield Filling("".join(a + b for a, b in zip(pieces, best, strict=True)), candidates)
+
+
+def _candidates(tokenizer: Tokenizer, rows: list[list[float]]) -> tuple[Candidate, ...]:
+    """Best first. Pieces are passed over if they spell a word that is offered already."""
+    found: list[Candidate] = []
+    for score, *tokens in sorted(rows, key=lambda row: -row[0]):
+        ids = tuple(int(token) for token in tokens if token != _GAP)
+        text = tokenizer.decode(ids).strip()
+        if len(ids) == 1 or (score > 0 and all(text != other.text for other in found)):
+            found.append(Candidate(text, ids[0], score, ids))
+    return tuple(found)
 
 
 @functools.lru_cache(maxsize=1)
@@ -99,6 +130,54 @@ def _wordless(tokenizer: Tokenizer, outputs: int) -> list[int]:
 def _gaps(view: View) -> list[int]:
     owned = view.rows(view.windows[0].owned)
     return [row for row in range(owned.start, owned.stop) if view.input.ids[row] == _GAP]
+
+
+def _scores(model: Model, inputs: list[Input], rows: list[list[int]]) -> tuple[Tensor, ...]:
+    """The head's scores at some of each input's gaps."""
+    if model.config.positions == "xl":
+        states = _query_stream(model, inputs)
+    else:
+        mask = model.tokenizer.mask or 0
+        masked = [replace(x, ids=[mask if i == _GAP else i for i in x.ids]) for x in inputs]
+        states = hidden_states(model, masked)
+    chosen = [state[some] for state, some in zip(states, rows, strict=True)]
+    return model.module.head(torch.cat(chosen)).cpu().split([*map(len, rows)])
+
+
+def _query_stream(model: Model, inputs: list[Input]) -> list[Tensor]:
+    """XLNet has learned no mask token. Each gap is a query that sees all the words and no gap."""
+    tokens = Packed.of([x.ids for x in inputs], [x.segments for x in inputs], model.device)
+    asking = (tokens.ids == _GAP).cpu().numpy()
+    order = Order(counting(tokens.lengths), ranks=asking.astype(np.int64), asking=asking)
+    hidden = model.module.encode(replace(tokens, ids=tokens.ids.clamp(min=0), order=order))
+    return list(tokens.split(hidden))
+
+
+def _words(model: Model, text: Input, row: int, length: int) -> Tensor:
+    """Beam search for a word of `length` tokens: the gap is widened, and filled from the left."""
+    begins, continues = _word_pieces(model.tokenizer, model.config.outputs)
+    segments = text.segments[:row] + [text.segments[row]] * length + text.segments[row + 1 :]
+    scores, words = torch.ones(1), torch.full((1, length), _GAP)
+    for place in range(length):
+        tried = [text.ids[:row] + word + text.ids[row + 1 :] for word in words.tolist()]
+        inputs = [replace(text, ids=ids, segments=segments) for ids in tried]
+        logits = torch.cat(_scores(model, inputs, [[row + place]] * len(inputs)))
+        joint = scores[:, None] * logits.softmax(-1) * (continues if place else begins)
+        scores, best = joint.flatten().topk(min(_BEAM, joint.numel()))
+        words = words[best // logits.shape[1]]
+        words[:, place] = best % logits.shape[1]
+    return torch.cat([scores[:, None].double(), words.double()], dim=1)
+
+
+@functools.lru_cache(maxsize=1)
+def _word_pieces(tokenizer: Tokenizer, outputs: int) -> tuple[Tensor, Tensor]:
+    """For each token, whether it can begin a word and whether it can continue one."""
+    before = tokenizer.encode("a")
+    start = len(tokenizer.decode(before))
+    alone = (tokenizer.decode([index]).strip() for index in range(outputs))
+    behind = (tokenizer.decode([*before, index])[start:] for index in range(outputs))
+    begins, continues = ([bool(_WORD.fullmatch(t)) for t in texts] for texts in (alone, behind))
+    return torch.tensor(begins), torch.tensor(continues)
 
 
 def _sentinel_scores(model: Model, view: View, wordless: list[int]) -> Tensor:
