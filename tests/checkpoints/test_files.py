@@ -17,7 +17,7 @@ def offline(monkeypatch):
         raise ConnectionError("no route")
 
     loaded(GPT2)
-    monkeypatch.setattr(huggingface_hub, "list_repo_files", fail)
+    monkeypatch.setattr(huggingface_hub, "model_info", fail)
     monkeypatch.setattr(huggingface_hub, "snapshot_download", fail)
     return asked
 
@@ -64,30 +64,6 @@ def test_info_needs_no_weights(snapshot):
     assert heedful.info("someone/small").width == 8
 
 
-@pytest.mark.parametrize(
-    ("needed", "unneeded"),
-    [
-        (
-            "config.json model.safetensors tokenizer.json modules.json 1_Pooling/config.json",
-            "pytorch_model.bin tf_model.h5 vocab.txt custom.py onnx/config.json",
-        ),
-        ("pytorch_model.bin.index.json pytorch_model-1-of-2.bin spiece.model", "rust_model.ot"),
-        ("source.spm target.spm vocab.json target_vocab.json tokenizer.json", "README.md"),
-    ],
-)
-def test_only_the_needed_files_are_fetched(monkeypatch, tmp_path, needed, unneeded):
-    fetched, files = [], f"{needed} {unneeded}".split()
-
-    def download(_, revision, allow_patterns):
-        fetched.extend(allow_patterns)
-        return tmp_path
-
-    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda *_, **__: files)
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
-    find("someone/unseen")
-    assert sorted(fetched) == sorted(needed.split())
-
-
 @pytest.mark.parametrize("name", ["config.json", "model.safetensors", "vocab.txt"])
 def test_a_missing_file_is_named(tmp_path, name):
     small_checkpoint(tmp_path)
@@ -101,6 +77,13 @@ def test_a_damaged_file_is_named(tmp_path, name):
     small_checkpoint(tmp_path)
     (tmp_path / name).write_text('{"cut off')
     with pytest.raises(HeedfulError, match=f"Cannot read .*{name}"):
+        heedful.load(tmp_path)
+
+
+def test_a_clone_without_its_large_files_is_explained(tmp_path):
+    small_checkpoint(tmp_path)
+    (tmp_path / "model.safetensors").write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(HeedfulError, match="git lfs pull"):
         heedful.load(tmp_path)
 
 

@@ -1,14 +1,18 @@
 """A checkpoint's files, in a folder or from the Hugging Face Hub."""
 
+import errno
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from heedful.checkpoints.families import family_of
 from heedful.errors import HeedfulError
+
+Wanted = Callable[[Iterable[str]], list[str]]  # from a model's files to those that are needed
 
 WEIGHTS = (  # in order of preference
     ("model.safetensors", "model.safetensors"),
@@ -17,6 +21,8 @@ WEIGHTS = (  # in order of preference
     ("pytorch_model.bin.index.json", "pytorch_model*-of-*.bin"),
 )
 _VOCABULARIES = ("vocab.txt", "*vocab.json", "merges.txt", "*.model", "*.spm")
+_DESCRIPTIONS = ("config.json", "heedful.json")
+_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS, errno.ENOTDIR)
 _SETTINGS = ("*config.json", "heedful.json", "config_sentence_transformers.json", "modules.json")
 _TOKENS = ("added_tokens.json", "special_tokens_map.json", "tokenizer.json", "chat_template.jinja")
 TOKENIZER_FILES = (
@@ -34,11 +40,21 @@ def reading(path: Path) -> Iterator[None]:
     except (HeedfulError, MemoryError):
         raise
     except Exception as error:
-        reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-        reason = reason.strip().partition("\n")[0].rstrip(".")
-        raise HeedfulError(
-            f"Cannot read {path}: {reason}. If it is damaged, delete it and fetch it again."
-        ) from error
+        raise HeedfulError(f"Cannot read {path}: {_brief(error)}. {_remedy(path)}") from error
+
+
+def _brief(error: Exception) -> str:
+    reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+    return reason.strip().partition("\n")[0].rstrip(".")[:300] or type(error).__name__
+
+
+def _remedy(path: Path) -> str:
+    with suppress(OSError, ValueError), path.open("rb") as file:
+        if file.read(64).startswith(b"version https://git-lfs"):
+            return "It is only a pointer to the real file. Run `git lfs pull` in its folder."
+    # In the Hub's cache, deleting a link would only have it linked to the same file again.
+    target = os.path.realpath(path) if os.path.islink(path) else "it"
+    return f"If it is cut short or damaged, delete {target} and fetch it again."
 
 
 def read_json(path: Path, kind: type = dict) -> Any:
@@ -68,41 +84,77 @@ def find(name: str, revision: str | None = None, weights: bool = True) -> Path:
         return folder
     if os.path.lexists(folder):
         raise HeedfulError(f"{name} is a file. Name the folder that holds config.json.")
-    import huggingface_hub as hub
-    from huggingface_hub import errors
 
     def wanted(files: Iterable[str]) -> list[str]:
-        return _wanted(list(files)) if weights else ["config.json"]
+        return _wanted(list(files)) if weights else [f for f in files if f in _DESCRIPTIONS]
 
     try:
-        if cached := _cached(name, revision, wanted):
-            return cached
-        files = wanted(hub.list_repo_files(name, revision=revision))
-        return Path(hub.snapshot_download(name, revision=revision, allow_patterns=files))
-    except errors.HFValidationError:
-        problem = "There is no such folder."
-    except errors.GatedRepoError:
-        problem = f"Accept its terms at https://huggingface.co/{name}, then run `hf auth login`."
-    except errors.RevisionNotFoundError:
-        problem = f"It has no revision {revision}."
-    except errors.RepositoryNotFoundError:
-        problem = (
-            "It is neither a folder nor a model on the Hub. If it is private, run `hf auth login`."
-        )
-    except errors.HfHubHTTPError as error:
-        problem = f"It is not a folder, and the Hub answered {error.response.status_code}."
-    except Exception as error:  # the HTTP library's own, for a network that fails
-        problem = f"It is not a folder, and fetching it failed ({error}). Check the connection."
+        return _cached(name, revision, wanted) or _fetched(name, revision, wanted)
+    except HeedfulError:
+        raise
+    except Exception as error:  # the Hub's, the HTTP library's or the disk's
+        problem = _problem(error, name, revision)
     raise HeedfulError(f"Cannot open the model {name}. {problem}")
 
 
-def _cached(
-    name: str, revision: str | None, wanted: Callable[[Iterable[str]], list[str]]
-) -> Path | None:
+def _problem(error: Exception, name: str, revision: str | None) -> str:
+    """What went wrong in fetching a model, and what to do next."""
+    from huggingface_hub import constants, errors
+
+    while isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:
+        error = error.__cause__  # type: ignore[assignment]
+    if isinstance(error, errors.HFValidationError):
+        return "There is no such folder. Check the path."
+    if isinstance(error, errors.GatedRepoError):
+        return f"Accept its terms at https://huggingface.co/{name}, then run `hf auth login`."
+    if isinstance(error, errors.RevisionNotFoundError):
+        return f"It has no revision {revision}. Check --revision, or leave it out."
+    if isinstance(error, errors.RepositoryNotFoundError):
+        return (
+            "It is neither a folder nor a model on the Hub. Check its spelling, or if it is "
+            "private, run `hf auth login`."
+        )
+    if isinstance(error, errors.HfHubHTTPError):
+        status = error.response.status_code
+        step = "Check your access with `hf auth login`" if status < 404 else "Try again later"
+        return f"It is not a folder, and the Hub answered {status}. {step}, or name another model."
+    if isinstance(error, errors.OfflineModeIsEnabled):
+        return "It is not a folder, and has not been downloaded. Unset HF_HUB_OFFLINE to fetch it."
+    if isinstance(error, OSError) and error.errno in _DISK:
+        return (
+            f"It cannot be stored in {constants.HF_HUB_CACHE}: {error.strerror}. "
+            "Make room there, or set HF_HOME to another folder."
+        )
+    return (
+        f"It is not a folder, and fetching it failed ({_brief(error)}). "
+        "Check the connection and try again, or name a folder that holds the model."
+    )
+
+
+def _fetched(name: str, revision: str | None, wanted: Wanted) -> Path:
+    """A model that would be refused is refused before its weights are downloaded."""
     import huggingface_hub as hub
 
-    config = hub.try_to_load_from_cache(name, "config.json", revision=revision)
-    if not isinstance(config, str):
+    # Unlike the other ways to list files, this one gives up on a network that does not answer.
+    found = hub.model_info(name, revision=revision, timeout=hub.constants.HF_HUB_ETAG_TIMEOUT)
+    files = wanted(file.rfilename for file in found.siblings or ())
+    if not any(PurePosixPath(file).name in _DESCRIPTIONS for file in files):
+        raise HeedfulError(
+            f"{name} has no config.json, so it may be an adapter or in another format, such as "
+            "GGUF. Name the model that it was made from."
+        )
+    if "config.json" in files and not _matching(files, ("0_*/config.json", "heedful.json")):
+        path = Path(hub.hf_hub_download(name, "config.json", revision=revision))
+        with reading(path):
+            family_of(settings := read_json(path)).translate(settings)
+    return Path(hub.snapshot_download(name, revision=revision, allow_patterns=files))
+
+
+def _cached(name: str, revision: str | None, wanted: Wanted) -> Path | None:
+    import huggingface_hub as hub
+
+    found = (hub.try_to_load_from_cache(name, file, revision=revision) for file in _DESCRIPTIONS)
+    if not (config := next((path for path in found if isinstance(path, str)), None)):
         return None
     folder = Path(config).parent
     try:
