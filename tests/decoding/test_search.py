@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from heedful import HeedfulError
 from heedful.decoding import Request, Rules, follow, search
-from heedful.decoding.filters import sample
+from heedful.decoding.filters import choices
 
 END, SIZE = 0, 4
 quick = settings(max_examples=25, deadline=None, derandomize=True)
@@ -126,6 +126,12 @@ def test_scores_that_are_not_numbers_and_dead_ends_are_errors():
     for rules in ({}, {"temperature": 1.0}):
         with pytest.raises(HeedfulError, match="no token"):
             one(Request([1], 9, min_tokens=9), no_repeat_ngram=1, **rules)
+
+
+def sample(logits, rules, draw):
+    with torch.inference_mode():
+        (((_, token, _),),) = choices(logits[None], [(Request([0], 9), ())], rules, [draw])
+    return token
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from heedful import kernels
-from heedful.kernels import launch
+from heedful.kernels import team
 from heedful.kernels.vector import FEATURES
 
 
@@ -37,7 +37,7 @@ def test_a_forked_child_does_not_wait_for_its_parents_threads():
 
 
 def test_python_threads_stand_in_where_openmp_cannot_be_reached(monkeypatch):
-    monkeypatch.setattr(launch, "_openmp_team", lambda: None)
+    monkeypatch.setattr(team, "_openmp_team", lambda: None)
     assert product_is_right(0)
 
 
@@ -56,11 +56,11 @@ def test_threads_follow_a_containers_quota(tmp_path, monkeypatch, files, expecte
     (tmp_path / "cpu").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    chosen, quota = [], launch.cpu_quota
+    chosen, quota = [], team.cpu_quota
     monkeypatch.setattr(os, "cpu_count", lambda: 64)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
     monkeypatch.setattr(torch, "set_num_threads", chosen.append)
-    monkeypatch.setattr(launch, "cpu_quota", lambda: quota(tmp_path))
+    monkeypatch.setattr(team, "cpu_quota", lambda: quota(tmp_path))
     kernels.use_threads(None)
     assert chosen == [expected]
 

@@ -11,7 +11,7 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from heedful import kernels
-from heedful.kernels import launch
+from heedful.kernels import elementwise, launch
 from heedful.model import Scope, attend, sinusoids
 from heedful.model.layers import ACTIVATIONS
 from heedful.model.packing import Layout
@@ -62,7 +62,9 @@ def test_int8_product_is_within_its_rounding(seed, count, rows, depth, width, st
     x = torch.randn(rows, depth) * 10 ** torch.randint(-12, 12, (rows, 1)).float()
     x[:, seed % depth] *= 60
     weight = torch.randn(width, depth)
-    result = kernels.linear_int8(x, kernels.Int8Matrix(weight, standardise))
+    result = kernels.linear_int8(
+        x, (kernels.Int8Table if standardise else kernels.Int8Matrix)(weight)
+    )
     scale = x.double().norm(dim=1, keepdim=True) * weight.abs().max()
     assert ((result - x.double() @ weight.double().T).abs() / scale).max() < 0.025
 
@@ -133,11 +135,11 @@ def test_top_k_and_log_sum_exp_equal_pytorch(seed, count, rows, width, k):
     begin(seed, count)
     x = (torch.randn(rows, width) * 30).round()  # with ties
     x[:, 1::3] = -torch.inf
-    values, places = kernels.top_k(x, min(k, width))
+    values, places, totals = map(torch.from_numpy, kernels.best(x, min(k, width)))
     expected = x.sort(descending=True, stable=True)
-    assert torch.equal(values, expected.values[:, :k])
+    assert torch.equal(values.float(), expected.values[:, :k])
     assert torch.equal(places, expected.indices[:, :k])
-    assert_close(kernels.log_sum_exp(x), x.logsumexp(1))
+    assert_close(totals.float(), x.logsumexp(1))
 
 
 def test_rescoring_makes_the_best_entries_exact_and_leaves_the_rest():
@@ -147,8 +149,39 @@ def test_rescoring_makes_the_best_entries_exact_and_leaves_the_rest():
     rough = exact + 0.1 * torch.randn(5, 300)
     best = rough.topk(8).indices
     expected = rough.scatter(1, best, exact.gather(1, best))
-    kernels.rescore(rough, x, weight, bias, 8)
-    assert_close(rough, expected)
+    kernels.rescore(rough, x, kernels.Int8Table(weight), bias, 8)
+    assert_close(rough, expected, atol=1e-3, rtol=0)
+
+
+@quick
+@given(seeds, threads, st.integers(1, 700), st.integers(1, 100))
+def test_a_table_gives_its_rows_back_to_16_bits(seed, count, width, depth):
+    begin(seed, count)
+    weight, ids = torch.randn(width, depth) + 5, torch.randint(width, (20,))
+    assert_close(kernels.Int8Table(weight).look_up(ids), weight[ids], atol=2e-4, rtol=0)
+
+
+@quick
+@given(seeds, threads, st.integers(1, 60), st.integers(1, 700))
+def test_mostly_zero_rows_give_the_same_alone_as_beside_a_dense_one(seed, count, rows, depth):
+    begin(seed, count)
+    x = (torch.randn(rows, depth) - 1.7).relu() ** 3
+    matrix = kernels.Int8Matrix(torch.randn(70, depth))
+    sparse = kernels.linear_int8(x, matrix)
+    torch.set_num_threads(1)
+    assert torch.equal(sparse, kernels.linear_int8(torch.cat([x + 1, x]), matrix)[rows:])
+
+
+@quick
+@given(seeds, threads, st.integers(1, 40), st.integers(1, 9))
+def test_sums_products_and_scattering_equal_pytorch(seed, count, rows, sixteens):
+    begin(seed, count)
+    x, y = torch.randn(rows, 2, 16 * sixteens).unbind(1)
+    assert torch.equal(elementwise.add(x, y), x + y)
+    assert torch.equal(elementwise.multiply(x, y), x * y)
+    pool, slots = torch.zeros(50, sixteens, 16), torch.randperm(50)[:rows]
+    kernels.scatter(pool, slots, y.view(rows, -1, 16))
+    assert torch.equal(pool.flatten(1), torch.zeros(50, 16 * sixteens).index_copy(0, slots, y))
 
 
 @quick
@@ -156,9 +189,9 @@ def test_rescoring_makes_the_best_entries_exact_and_leaves_the_rest():
     seeds,
     threads,
     st.lists(st.tuples(st.integers(1, 40), st.integers(0, 30)), min_size=1, max_size=5),
-    st.sampled_from([(1, 16), (3, 48), (4, 64)]),
+    st.sampled_from([(1, 16), (3, 48), (4, 64), (2, 80)]),
     st.booleans(),
-    st.sampled_from([None, 0, 6]),
+    st.sampled_from([None, 0, 6, 40]),
 )
 def test_attention_equals_the_formula(seed, count, sequences, shape, causal, limit):
     begin(seed, count)
@@ -167,7 +200,7 @@ def test_attention_equals_the_formula(seed, count, sequences, shape, causal, lim
     bias = None if limit is None else torch.randn(shape[0], 2 * limit + 1)
     scope = Scope(Layout(lengths, lengths + earlier, slots), causal, bias=bias)
     queries = torch.randn(int(lengths.sum()), 2, *shape)[:, 1] * (1 + 9 * (seed % 2))
-    keys, values = torch.randn(90, 2, *shape).unbind(1)
+    keys, values = torch.randn(90, 2, shape[0] if seed % 3 else 1, shape[1]).unbind(1)
     expected = attend(queries.double(), keys.double(), values.double(), scope, 0.2)
     result = kernels.attend(queries, keys, values, scope.layout, 0.2, causal, bias)
     assert_close(result, expected.float(), atol=5e-5, rtol=1e-5)
@@ -183,8 +216,9 @@ def test_arguments_that_would_reach_outside_memory_are_refused():
         lambda: kernels.linear(torch.ones(16, 2).T, torch.ones(4, 16)),
         lambda: kernels.linear_int8(x, kernels.Int8Matrix(torch.ones(4, 17))),
         lambda: kernels.norm(x, torch.ones(8), None, 1e-5, True),
-        lambda: kernels.top_k(x, 17),
-        lambda: kernels.rescore(x, x, torch.ones(15, 16), None, 1),
+        lambda: kernels.best(x, 17),
+        lambda: kernels.rescore(x, x, kernels.Int8Table(torch.ones(15, 16)), None, 1),
+        lambda: kernels.scatter(torch.ones(2, 1, 16), torch.tensor([0, 2]), x[:, None]),
         lambda: kernels.attend(x[:1, None], x[:, None], x[:, None], beyond, 1, False),
         lambda: kernels.Reach(one, one + 1, np.array([[0]])),
         lambda: kernels.Reach(one, one, np.array([[-1]])),
@@ -229,5 +263,5 @@ def test_rotation_and_its_gradient_equal_pytorch(seed, count, tokens, shape):
 def test_a_copied_layout_owns_its_table():
     original, x = Layout.between(np.array([5, 9]), np.array([5, 9])), torch.randn(14, 1, 16)
     expected, copied = kernels.attend(x, x, x, original, 1, False), copy.deepcopy(original)
-    original._table.zero_()
+    original.table.zero_()
     assert torch.equal(kernels.attend(x, x, x, copied, 1, False), expected)

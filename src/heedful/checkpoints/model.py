@@ -11,6 +11,7 @@ from heedful import kernels
 from heedful.checkpoints.families import family_of
 from heedful.checkpoints.families.family import Family
 from heedful.checkpoints.files import find, read_json, reading
+from heedful.checkpoints.memory import releasing
 from heedful.checkpoints.pictures import load_pictures
 from heedful.checkpoints.pooling import Pooling, load_pooling, model_folder
 from heedful.checkpoints.saved import Description, is_saved, read_description, read_module
@@ -18,6 +19,7 @@ from heedful.checkpoints.tokenizers import load_tokenizers
 from heedful.checkpoints.weights import Weights, assemble, read_weights, standardise
 from heedful.errors import HeedfulError, require_choice, require_count
 from heedful.model import PRESETS, Config, Transformer, quantize
+from heedful.model.layers import device_of
 from heedful.text.images import NoText, Pictures
 from heedful.text.tokenizer import Tokenizer
 
@@ -44,13 +46,13 @@ class Model:
         """The token that a decoder reads first, when it has no prompt."""
         own = self.generation.get("decoder_start_token_id") if self.config.encoder_layers else None
         token: Any = self.generation.get("bos_token_id") if own is None else own
-        if token not in range(len(self.module.decoder_embedding.weight)):
+        if token not in range(self.config.decoder_vocabulary or self.config.vocabulary):
             raise HeedfulError(f"{self.name} names no token to start from.")
         return token
 
     @property
     def device(self) -> torch.device:
-        return self.module.embedding.weight.device
+        return device_of(self.module)
 
 
 def load(
@@ -81,8 +83,12 @@ def load(
     if is_saved(folder):
         module = read_module(folder, description.config)
     else:
-        module = _foreign_module(name, folder, description)
-    module = quantize(module) if precision == "int8" else module.to(place)
+        module = _foreign_module(name, folder, description, precision == "int8")
+    module = (
+        quantize(module, releasing(module.parameters()))
+        if precision == "int8"
+        else module.to(place)
+    )
     model = from_description(name, folder, description, module)
     return replace(model, precision=precision, pooling=load_pooling(top))
 
@@ -115,11 +121,11 @@ def from_description(name: str, folder: Path, described: Description, module: Tr
     return Model(name, "float32", module, reader, writer, *settings, pictures=pictures)
 
 
-def _foreign_module(name: str, folder: Path, description: Description) -> Transformer:
+def _foreign_module(name: str, folder: Path, description: Description, raw: bool) -> Transformer:
     settings, family = description.settings, family_of(description.settings)
     weights = standardise(read_weights(folder), family, description.config)
     return assemble(
-        _match_head(description.config, settings, weights, family), weights, family, name
+        _match_head(description.config, settings, weights, family), weights, family, name, raw
     )
 
 

@@ -70,12 +70,18 @@ def read_module(folder: Path, config: Config) -> Transformer:
         return with_weights(build(config), safetensors.torch.load_file(folder / WEIGHTS))
 
 
-def with_weights(module: Transformer, weights: dict[str, Tensor]) -> Transformer:
-    """Give an empty module these tensors, one for each of its distinct parameters."""
+def with_weights(module: Transformer, weights: dict[str, Tensor], raw: bool = False) -> Transformer:
+    """Give an empty module these tensors, one for each of its distinct parameters.
+
+    `raw` leaves their types and strides as they are, for `quantize` to read them piece by piece.
+    """
     names = {id(parameter): name for name, parameter in module.named_parameters()}
     if odd := weights.keys() ^ names.values():
         raise ValueError(f"its weights and its config disagree about {min(odd)}")
-    loaded = {name: torch.nn.Parameter(x.float().contiguous()) for name, x in weights.items()}
+    loaded = {
+        name: torch.nn.Parameter(x if raw else x.float().contiguous())
+        for name, x in weights.items()
+    }
     places = module.named_parameters(remove_duplicate=False)  # so that tied ones stay tied
     module.load_state_dict({name: loaded[names[id(empty)]] for name, empty in places}, assign=True)
     return module.eval()

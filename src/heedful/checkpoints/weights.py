@@ -11,6 +11,7 @@ from torch import Tensor
 
 from heedful.checkpoints.families.family import Family, matches
 from heedful.checkpoints.files import WEIGHTS, inside, read_json, reading
+from heedful.checkpoints.memory import releasing
 from heedful.checkpoints.repack import repack
 from heedful.checkpoints.saved import with_weights
 from heedful.errors import HeedfulError, listing
@@ -62,7 +63,9 @@ def standardise(weights: Weights, family: Family, config: Config) -> Weights:
     return named
 
 
-def assemble(config: Config, weights: Weights, family: Family, name: str) -> Transformer:
+def assemble(
+    config: Config, weights: Weights, family: Family, name: str, raw: bool = False
+) -> Transformer:
     """A model in which every parameter comes from `weights`, and every weight is accounted for."""
     if config.encoder_layers + config.decoder_layers > len(weights):
         raise HeedfulError(f"The config.json of {name} claims more layers than it has weights.")
@@ -79,7 +82,10 @@ def assemble(config: Config, weights: Weights, family: Family, name: str) -> Tra
         ]
         found = " and ".join(f"{text} {listing(names)}" for text, names in problems if names)
         raise HeedfulError(f"{name} {found}. Check that config.json belongs to these weights.")
-    loaded = {
-        ours: family.join(ours, shape, weights, config, name) for ours, shape in shapes.items()
-    }
-    return with_weights(module, loaded)
+    loaded, release = {}, releasing(weights.values())
+    for ours, shape in shapes.items():
+        loaded[ours] = family.join(ours, shape, weights, config, name)
+        if len(sources := family.sources(ours, config)) > 1:  # they have been copied
+            for source in sources:
+                release(weights[source])
+    return with_weights(module, loaded, raw)

@@ -1,9 +1,12 @@
 """From a step's logits to the tokens that each row may continue with."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from heedful import kernels
@@ -12,74 +15,89 @@ from heedful.errors import HeedfulError
 
 Row = tuple[Request, Ids]  # and the tokens written so far
 Choice = tuple[float, int, float]  # what it adds to the score, the token, its log-probability
+Array = NDArray[Any]
 
 _SMALL_K = 128  # the kernel keeps a sorted list, which suits only a few
 
 
-def top_k(x: Tensor, count: int) -> tuple[Tensor, Tensor]:
+def best(x: Tensor, count: int) -> tuple[Array, Array, Array]:
+    """Each row's largest values, best first, their places, and its log Σ exp."""
     count = min(count, x.shape[1])
     if kernels.serves(x) and count <= _SMALL_K:
-        return kernels.top_k(x, count)
-    values, places = x.topk(count)
-    return values, places
-
-
-def log_sum_exp(x: Tensor) -> Tensor:
-    return kernels.log_sum_exp(x) if kernels.serves(x) else x.logsumexp(-1)
+        return kernels.best(x, count)
+    x = x.float()
+    (values, places), totals = x.topk(count), x.logsumexp(-1)
+    return values.cpu().double().numpy(), places.cpu().numpy(), totals.cpu().double().numpy()
 
 
 def choices(
     logits: Tensor, rows: Sequence[Row], rules: Rules, draws: Sequence[float]
 ) -> list[list[Choice]]:
-    """Each row's best continuations, or the one that its draw from [0, 1) selects.
-
-    The logits [rows, vocabulary] are overwritten.
-    """
-    totals = log_sum_exp(logits)[:, None]
-    if not np.isfinite(totals.sum().item()):
+    """From logits [rows, vocabulary], each row's best continuations, or the one that it draws."""
+    bans = [_banned(request, written, rules) for request, written in rows]
+    # A beam needs enough to be filled even if every end token is among them.
+    greedy = 1 if rules.beam == 1 else rules.beam + len(rules.ends)
+    wanted = rules.top_k if rules.temperature else greedy
+    plain = wanted and rules.repetition_penalty == 1 and not rules.renormalize
+    values, tokens, totals = best(logits, wanted + max(map(len, bans)) if wanted and plain else 1)
+    if not math.isfinite(sum(totals.tolist())):
         raise HeedfulError("The model's scores are not finite numbers. Its weights may be damaged.")
-    forced = {
-        index: [(0.0, token, float(logits[index, token] - totals[index]))]
-        for index, row in enumerate(rows)
-        if (token := _forced(*row, rules)) is not None
-    }
-    original = logits
-    if rules.repetition_penalty != 1:
-        logits = _penalise(logits.clone(), totals, rows, rules)
-    bans = [(index, token) for index, row in enumerate(rows) for token in _banned(*row, rules)]
-    if bans:
-        logits[tuple(torch.tensor(bans).T)] = -torch.inf
-    if rules.temperature:
-        picked = [sample(row, rules, draw) for row, draw in zip(logits, draws, strict=True)]
-        tokens = torch.tensor(picked, device=logits.device)[:, None]
-        values = logits.gather(1, tokens)
-    else:  # enough to fill the beam even if every end token is among them
-        values, tokens = top_k(logits, 1 if rules.beam == 1 else rules.beam + len(rules.ends))
-    gains = values - (log_sum_exp(logits)[:, None] if rules.renormalize else totals)
-    logprobs = (values if original is logits else original.gather(1, tokens)) - totals
-    columns = zip(gains.tolist(), tokens.tolist(), logprobs.tolist(), strict=True)
-    return [forced.get(i) or list(zip(*row, strict=True)) for i, row in enumerate(columns)]
+    gains = logprobs = (values - totals[:, None]).tolist()
+    if not plain:
+        changed = _changed(logits, totals, rows, bans, rules)
+        if wanted:
+            values, tokens, remaining = best(changed, wanted)
+        else:
+            tokens = np.array([[_draw(x, rules, u)] for x, u in zip(changed, draws, strict=True)])
+            values = _gather(changed, tokens)
+            remaining = best(changed, 1)[2] if rules.renormalize else totals
+        gains = (values - (remaining if rules.renormalize else totals)[:, None]).tolist()
+        logprobs = (_gather(logits, tokens) - totals[:, None]).tolist()
+    options = [
+        [option for option in zip(*row, strict=True) if option[1] not in banned][:wanted]
+        for banned, *row in zip(bans, gains, tokens.tolist(), logprobs, strict=True)
+    ]
+    if rules.temperature and wanted:
+        options = [_draw_among(row, rules, u) for row, u in zip(options, draws, strict=True)]
+    if rules.forced_first is not None or rules.forced_last is not None:
+        for index, row in enumerate(rows):
+            if (token := _forced(*row, rules)) is not None:
+                options[index] = [(0.0, token, float(logits[index, token]) - float(totals[index]))]
+    return options
 
 
-def sample(logits: Tensor, rules: Rules, draw: float) -> int:
-    """The token at which the cumulative probability passes `draw`, after top-k and then top-p."""
+def _gather(x: Tensor, places: Array) -> Array:
+    return x.gather(1, torch.from_numpy(places).to(x.device)).double().cpu().numpy()
+
+
+def _draw(logits: Tensor, rules: Rules, draw: float) -> int:
+    """Sample from the whole vocabulary, which seldom has to be sorted for top-p."""
     peak = logits.max().clamp(min=-1e30)  # finite, even if every token is banned
-    scaled, tokens = (logits - peak)[None] / max(rules.temperature, 1e-6), None
-    if rules.top_k:
-        scaled, tokens = top_k(scaled, rules.top_k)
-    weights = scaled.exp()
-    if rules.top_p is not None and rules.top_p < 1:
-        wanted = rules.top_p * float(weights.sum())
-        if tokens is None:  # sorting the whole vocabulary is seldom needed
-            for count in (64, 2048, weights.shape[1]):
-                best, tokens = top_k(weights, count)
-                if best.sum() >= wanted:
-                    break
-            weights = best
-        weights = weights[:, : int((weights.cumsum(1) < wanted).sum()) + 1]
-    running = weights[0].cpu().cumsum(0, dtype=torch.float64)
-    place = min(int(torch.searchsorted(running, draw * running[-1], right=True)), len(running) - 1)
-    return place if tokens is None else int(tokens[0, place])
+    weights = ((logits - peak) / max(rules.temperature, 1e-6)).exp().cpu().numpy()
+    if rules.top_p is None or rules.top_p == 1:
+        return _passing(weights, draw)
+    wanted = rules.top_p * weights.sum(dtype=np.float64)
+    for least in (1e-2, 1e-4, 1e-6, 0.0):
+        tokens = np.flatnonzero(weights >= least)
+        if weights[tokens].sum(dtype=np.float64) >= wanted:
+            break
+    tokens = tokens[np.argsort(-weights[tokens], kind="stable")]
+    return int(tokens[_passing(weights[tokens], draw, wanted)])
+
+
+def _draw_among(options: list[Choice], rules: Rules, draw: float) -> list[Choice]:
+    if not options or options[0][0] == -math.inf:
+        return []
+    gains = np.array([gain for gain, _, _ in options])
+    weights = np.exp((gains - gains[0]) / max(rules.temperature, 1e-6))
+    return [options[_passing(weights, draw, (rules.top_p or math.inf) * weights.sum())]]
+
+
+def _passing(weights: Array, draw: float, enough: float = math.inf) -> int:
+    """Where the running sum passes `draw` of the whole, among the first that make up `enough`."""
+    running = weights.cumsum(dtype=np.float64)
+    running = running[: running.searchsorted(enough) + 1]
+    return min(int(running.searchsorted(draw * running[-1], "right")), len(running) - 1)
 
 
 def _forced(request: Request, written: Ids, rules: Rules) -> int | None:
@@ -89,32 +107,40 @@ def _forced(request: Request, written: Ids, rules: Rules) -> int | None:
     return None if written else rules.forced_first
 
 
-def _banned(request: Request, written: Ids, rules: Rules) -> Iterator[int]:
+def _banned(request: Request, written: Ids, rules: Rules) -> Ids:
+    banned = rules.banned_tokens if written else rules.banned_tokens + rules.banned_first
     if len(written) < request.min_tokens or (request.may_end and not request.may_end(written)):
-        yield from rules.ends
-    if not written:
-        yield from rules.banned_first
-    if not rules.banned and not rules.no_repeat_ngram:
-        return
+        banned += rules.ends
+    if len(rules.banned) == len(rules.banned_tokens) and not rules.no_repeat_ngram:
+        return banned
     history = (*request.prompt, *written)
-    for sequence in rules.banned:
-        if len(sequence) == 1 or history[1 - len(sequence) :] == sequence[:-1]:
-            yield sequence[-1]
+    more = [x[-1] for x in rules.banned if len(x) > 1 and history[1 - len(x) :] == x[:-1]]
     if size := rules.no_repeat_ngram:
         recent = history[len(history) - size + 1 :]
-        for start in range(len(history) - size + 1):
-            if history[start : start + size - 1] == recent:
-                yield history[start + size - 1]
+        more += [
+            history[start + size - 1]
+            for start in range(len(history) - size + 1)
+            if not recent
+            or (history[start] == recent[0] and history[start : start + size - 1] == recent)
+        ]
+    return (*banned, *more)
 
 
-def _penalise(logits: Tensor, totals: Tensor, rows: Sequence[Row], rules: Rules) -> Tensor:
-    """Keskar et al. 2019. As in `transformers`, beams apply it to log-probabilities instead."""
-    seen = [
-        (i, token) for i, (request, new) in enumerate(rows) for token in {*request.prompt, *new}
-    ]
-    row, token = torch.tensor(seen).T
-    zero = totals[row, 0] if rules.beam > 1 else 0.0
-    x = logits[row, token] - zero
-    penalty = rules.repetition_penalty
-    logits[row, token] = torch.where(x < 0, x * penalty, x / penalty) + zero
+def _changed(
+    logits: Tensor, totals: Array, rows: Sequence[Row], bans: Sequence[Ids], rules: Rules
+) -> Tensor:
+    """A copy of the logits with the bans and the repetition penalty (Keskar et al. 2019)."""
+    logits, penalty = logits.to(torch.float32, copy=True), rules.repetition_penalty
+    if penalty != 1:
+        row, token = _pairs({*request.prompt, *written} for request, written in rows)
+        # As in `transformers`, beams apply it to log-probabilities instead.
+        zero = torch.from_numpy(totals)[row].to(logits) if rules.beam > 1 else 0.0
+        x = logits[row, token] - zero
+        logits[row, token] = torch.where(x < 0, x * penalty, x / penalty) + zero
+    if any(bans):
+        logits[_pairs(bans)] = -torch.inf
     return logits
+
+
+def _pairs(tokens: Iterable[Iterable[int]]) -> tuple[Tensor, ...]:
+    return tuple(torch.tensor([(row, token) for row, own in enumerate(tokens) for token in own]).T)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 Ids = Sequence[int]
@@ -29,6 +30,10 @@ class Rules:
     forced_first: int | None = None
     forced_last: int | None = None  # when the limit is reached
     renormalize: bool = False  # beams score by the probabilities that are left after all this
+
+    @cached_property
+    def banned_tokens(self) -> tuple[int, ...]:
+        return tuple(sequence[0] for sequence in self.banned if len(sequence) == 1)
 
 
 @dataclass(frozen=True)

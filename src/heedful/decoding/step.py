@@ -6,6 +6,7 @@ from torch import Tensor
 
 from heedful.decoding.rules import Request
 from heedful.model import Packed, Transformer
+from heedful.model.layers import device_of
 
 _CACHE_BYTES = 2**30
 
@@ -13,7 +14,7 @@ _CACHE_BYTES = 2**30
 class ModelStep:
     def __init__(self, module: Transformer) -> None:
         self.module, self.cache = module, module.new_cache()
-        self.device = module.embedding.weight.device
+        self.device = device_of(module)
 
     @property
     def capacity(self) -> int:

@@ -1,17 +1,14 @@
-"""CPU kernels, written in Python and compiled by Numba.
-
-Each public function replaces one PyTorch operation and is tested against it. Kernels index raw
-memory, so each checks its arguments' types and shapes first.
-"""
-
 from heedful.kernels.attention import Reach, attend
 from heedful.kernels.attention_gradient import Attention
-from heedful.kernels.launch import serves, serves_training, use_threads
+from heedful.kernels.elementwise import scatter
+from heedful.kernels.launch import serves, serves_training
 from heedful.kernels.linear import linear, linear_int8
+from heedful.kernels.matrices import Int8Matrix, Int8Table, Release
 from heedful.kernels.norm import norm
+from heedful.kernels.program import NotRecordable, Program
 from heedful.kernels.rotary import rotate
-from heedful.kernels.rounding import Int8Matrix
-from heedful.kernels.select import log_sum_exp, rescore, top_k
+from heedful.kernels.select import best, rescore
+from heedful.kernels.team import use_threads
 from heedful.kernels.vector import ARM, MULTIPLE
 
 __all__ = [
@@ -19,16 +16,20 @@ __all__ = [
     "MULTIPLE",
     "Attention",
     "Int8Matrix",
+    "Int8Table",
+    "NotRecordable",
+    "Program",
     "Reach",
+    "Release",
     "attend",
+    "best",
     "linear",
     "linear_int8",
-    "log_sum_exp",
     "norm",
     "rescore",
     "rotate",
+    "scatter",
     "serves",
     "serves_training",
-    "top_k",
     "use_threads",
 ]

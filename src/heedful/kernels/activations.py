@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from heedful.kernels.launch import inlined
+from heedful.kernels.compiling import inlined
 from heedful.kernels.vector import absolute, exp, maximum, where_negative
 
 NAMES = (None, "relu", "gelu", "gelu_tanh", "silu", "tanh")

@@ -11,35 +11,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from heedful.kernels.launch import (
-    FLOATS,
-    INT,
-    INTS,
-    REAL,
-    Kernel,
-    address,
-    inlined,
-    kernel,
-    shares,
-    threads_for,
-)
-from heedful.kernels.query_blocks import UNSEEN, distance_bias, gather, mix, weigh
-from heedful.kernels.vector import (
-    LANES,
-    MULTIPLE,
-    dot,
-    exp,
-    fetch,
-    keep,
-    largest,
-    load,
-    maximum,
-    shifted,
-    splat,
-    start_of,
-    store,
-    total,
-)
+from heedful.kernels.compiling import FLOATS, INT, INTS, REAL, inlined
+from heedful.kernels.launch import Kernel, address, kernel
+from heedful.kernels.one_query import one_query
+from heedful.kernels.query_blocks import gather, mix, weigh
+from heedful.kernels.vector import LANES, MULTIPLE, aligned, keep, shifted, start_of
 
 _FEW_QUERIES = 3
 
@@ -55,15 +31,15 @@ class Reach:
         self, query_counts: NDArray[np.int64], key_counts: NDArray[np.int64], slots: NDArray[Any]
     ) -> None:
         self.query_counts, self.key_counts, self.slots = query_counts, key_counts, slots
-        ends = np.cumsum(query_counts)
-        table = np.column_stack([ends - query_counts, query_counts, key_counts, slots])
-        if table.dtype != np.int64 or table.min() < 0:
-            raise ValueError("counts and slots must be int64 and not negative")
-        if key_counts.max() > slots.shape[1]:
+        sequences, longest = slots.shape
+        if sequences != len(query_counts) or max(key_counts.tolist()) > longest:
             raise ValueError("a sequence has more keys than slots")
-        self._table = torch.from_numpy(np.ascontiguousarray(table))
-        self._queries, self._last_slot = int(ends[-1]), int(slots.max(initial=-1))
-        self._pairs, self._shape = int(query_counts @ key_counts), slots.shape
+        self.queries, self._pairs = sum(query_counts.tolist()), int(query_counts @ key_counts)
+        parts = (sequences, longest, self._pairs), query_counts, key_counts, slots.ravel()
+        table = np.concatenate(parts, dtype=np.int64)
+        if table.min() < 0:
+            raise ValueError("counts and slots must not be negative")
+        self.table, self.last_slot = torch.from_numpy(table), int(slots.max(initial=-1))
 
 
 def attend(
@@ -75,7 +51,7 @@ def attend(
     causal: bool,
     bias: Tensor | None = None,
 ) -> Tensor:
-    """Attend with queries [tokens, heads, size] to keys and values [slots, heads, size].
+    """Attend with queries [tokens, heads, size] to keys and values [slots, key_heads, size].
 
     The size is a multiple of 16. `bias[head, limit + d]` is added to the score of a key d places
     after its query, with d clipped to ±limit. A query with no keys gives zeros.
@@ -97,133 +73,95 @@ def launch_attention(
     out: Tensor,
     *more: int,
 ) -> None:
-    """Check the arguments of a kernel that has ATTENTION's fields, and share out its work."""
-    (_, heads, size), slots = queries.shape, keys.shape[0]
-    if size % MULTIPLE or reach._last_slot >= slots:
+    """Check the arguments of a kernel that has ATTENTION's fields, and call it."""
+    (_, heads, size), (slots, shared, _) = queries.shape, keys.shape
+    if size % MULTIPLE or reach.last_slot >= slots or heads % shared:
         raise ValueError(f"heads must be a multiple of {MULTIPLE} wide, and slots within the keys")
-    if heads > 1 and not queries.stride(1) == keys.stride(1) == values.stride(1) == size:
+    if any(x.shape[1] > 1 and x.stride(1) != size for x in (queries, keys, values)):
         raise ValueError("a token's heads must lie side by side")
     limit = -1 if bias is None else bias.shape[1] // 2
     bias = None if bias is None else bias.contiguous()
-    threads, (sequences, longest) = threads_for(4 * reach._pairs * heads * size), reach._shape
-    # Lone queries are shared evenly, and neighbours kept together: beams have keys in common.
-    parts = threads if reach._queries == sequences else 8 * threads
     run(
-        *(address(queries, reach._queries, heads, size), queries.stride(0)),
-        *(address(keys, slots, heads, size), keys.stride(0)),
-        *(address(values, slots, heads, size), values.stride(0)),
-        *(address(bias, heads, 2 * limit + 1), limit, reach._table.data_ptr(), sequences, longest),
-        *(address(out, reach._queries, heads, size), heads, size, scale, causal),
-        *(min(heads, -(-parts // sequences)), parts, *more),
-        threads=threads,
+        *(address(queries, reach.queries, heads, size), queries.stride(0), reach.queries),
+        *(address(keys, slots, shared, size), keys.stride(0)),
+        *(address(values, slots, shared, size), values.stride(0)),
+        *(address(bias, heads, 2 * limit + 1), limit, reach.table.data_ptr()),
+        *(address(out, reach.queries, heads, size), heads, heads // shared, size, scale, causal),
+        *more,
+        work=4 * reach._pairs * heads * size,
     )
 
 
 ATTENTION = {
     "queries": FLOATS,
     "query_stride": INT,
+    "rows": INT,
     "keys": FLOATS,
     "key_stride": INT,
     "values": FLOATS,
     "value_stride": INT,
     "bias": FLOATS,
     "limit": INT,
-    "table": INTS,
-    "sequences": INT,
-    "longest": INT,
+    "table": INTS,  # sequences, the longest's keys, pairs; query counts; key counts; slots
     "out": FLOATS,
     "heads": INT,
+    "group": INT,  # heads that share their keys and values
     "size": INT,
     "scale": REAL,
     "causal": INT,
-    "groups": INT,
-    "parts": INT,
 }
 
 
+@inlined
+def sequence_at(job: Any, sequence: int) -> tuple[int, int, Any]:
+    """Its number of queries, its number of keys, and their slots."""
+    sequences, longest, counts = job.table[0], job.table[1], shifted(job.table, 3)
+    slots = shifted(counts, 2 * sequences + sequence * longest)
+    return counts[sequence], counts[sequences + sequence], slots
+
+
+@inlined
+def own_heads(job: Any, before: int, cost: int, part: int, parts: int) -> tuple[int, int]:
+    """The heads of a sequence that fall to this part, if all parts are to cost the same."""
+    whole = (job.table[2] + job.table[0]) * job.heads
+    low, high = whole * part // parts, whole * (part + 1) // parts
+    first, last = -((before * job.heads - low) // cost), -((before * job.heads - high) // cost)
+    return max(0, first), min(job.heads, last)
+
+
 @kernel(**ATTENTION)
-def _attend(job: Any) -> None:
-    """A task is one sequence and a group of heads."""
-    size, room = job.size, job.longest + 2 * LANES
-    for_scores = room * max(LANES, job.heads)
-    space = np.empty(for_scores + size * LANES + room + 2 * size * room, np.float32)
-    scores = start_of(space)
+def _attend(job: Any, part: int, parts: int) -> None:
+    size, room = job.size, (job.table[1] // LANES + 3) * LANES
+    for_scores, for_block = room * max(LANES, job.heads), max(size, LANES) * LANES + room
+    space = np.empty(for_scores + for_block + 2 * size * room + LANES, np.float32)
+    scores = aligned(start_of(space))
     block = shifted(scores, for_scores)
-    keys = shifted(block, size * LANES + room)
+    keys = shifted(block, for_block)
     values = shifted(keys, size * room)
-    for task in shares(job, job.sequences * job.groups, job.parts):
-        sequence, group = divmod(task, job.groups)
-        entry = shifted(job.table, sequence * (3 + job.longest))
-        start, count, known, slots = entry[0], entry[1], entry[2], shifted(entry, 3)
-        first, last = job.heads * group // job.groups, job.heads * (group + 1) // job.groups
+    end = before = 0
+    for sequence in range(job.table[0]):
+        count, known, slots = sequence_at(job, sequence)
+        first, last = own_heads(job, before, count * known + 1, part, parts)
+        start, end, before = end, end + count, before + count * known + 1
+        if first >= last:
+            continue
         if count <= _FEW_QUERIES:
             for i in range(count):
                 position = known - count + i
                 seen = max(0, position + 1) if job.causal else known
-                query = (job, start + i, position, slots, seen, first, last, scores)
+                query = (job, start + i, position, slots, seen, first, last, scores, block)
                 if size == 64:  # the usual size, with its loops unrolled
-                    _one_query(*query, 64)
+                    one_query(*query, 64)
                 else:
-                    _one_query(*query, size)
+                    one_query(*query, size)
             continue
         for head in range(first, last):
-            gather(job.keys, job.key_stride, slots, known, head, size, keys)
-            gather(job.values, job.value_stride, slots, known, head, size, values)
+            if head == first or head % job.group == 0:
+                gather(job.keys, job.key_stride, slots, known, head // job.group, size, keys)
+                gather(job.values, job.value_stride, slots, known, head // job.group, size, values)
             for i in range(0, count, LANES):
                 lanes, position = min(LANES, count - i), known - count + i
                 seen = weigh(job, start + i, lanes, position, head, keys, known, block, scores)
                 out = shifted(job.out, ((start + i) * job.heads + head) * size)
                 mix(scores, seen, values, size, block, out, job.heads * size, lanes)
     keep(space)
-
-
-@inlined
-def _one_query(
-    job: Any,
-    token: int,
-    position: int,
-    slots: Any,
-    seen: int,
-    first: int,
-    last: int,
-    scores: Any,
-    size: int,
-) -> None:
-    """Heads `first` to `last` together, so that each key and value is read in one sweep."""
-    padded, scale = -(-seen // LANES) * LANES, np.float32(job.scale)
-    query = shifted(job.queries, token * job.query_stride)
-    out = shifted(job.out, token * job.heads * size)
-    for j in range(seen):
-        key = shifted(job.keys, slots[j] * job.key_stride)
-        later = shifted(job.keys, slots[min(j + 2, seen - 1)] * job.key_stride)
-        for head in range(first, last):
-            fetch(later, head * size, size)
-            product = dot(shifted(query, head * size), shifted(key, head * size), size)
-            scores[head * padded + j] = product * scale
-    for head in range(first, last):
-        row = shifted(scores, head * padded)
-        for j in range(seen if job.limit >= 0 else 0):
-            row[j] += distance_bias(job, head, j - position)
-        for j in range(seen, padded):
-            row[j] = UNSEEN
-        peaks, mass = splat(UNSEEN), splat(0.0)
-        for j in range(0, padded, LANES):
-            peaks = maximum(load(row, j), peaks)
-        peak = largest(peaks)
-        for j in range(0, padded, LANES):
-            store(row, j, exp(load(row, j) - peak))
-            mass += load(row, j)
-        share = splat(1 / total(mass))
-        for j in range(0, padded, LANES):
-            store(row, j, load(row, j) * share)
-    for k in range(first * size, last * size, LANES):
-        store(out, k, splat(0.0))
-    for j in range(seen):
-        value = shifted(job.values, slots[j] * job.value_stride)
-        later = shifted(job.values, slots[min(j + 2, seen - 1)] * job.value_stride)
-        for head in range(first, last):
-            fetch(later, head * size, size)
-            weight = splat(scores[head * padded + j])
-            for i in range(0, size, LANES):
-                k = head * size + i
-                store(out, k, load(out, k) + weight * load(value, k))

@@ -6,14 +6,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from heedful.kernels.attention import ATTENTION, Reach, attend, launch_attention
-from heedful.kernels.launch import FLOATS, helper, kernel, shares
+from heedful.kernels.attention import (
+    ATTENTION,
+    Reach,
+    attend,
+    launch_attention,
+    own_heads,
+    sequence_at,
+)
+from heedful.kernels.compiling import FLOATS, helper
+from heedful.kernels.launch import kernel
 from heedful.kernels.query_blocks import eight_sums, gather, mix, products, weigh
-from heedful.kernels.vector import LANES, keep, load, shifted, splat, start_of, store
+from heedful.kernels.vector import LANES, aligned, keep, load, shifted, splat, start_of, store
 
 
 class Attention(torch.autograd.Function):
-    """`attend` without a bias, where no two sequences share a slot. Sums are in float32."""
+    """`attend` without a bias, where no sequences or heads share keys. Sums are in float32."""
 
     @staticmethod
     def forward(
@@ -25,6 +33,8 @@ class Attention(torch.autograd.Function):
         scale: float,
         causal: bool,
     ) -> Tensor:
+        if keys.shape[1] != queries.shape[1]:
+            raise ValueError("each head needs keys of its own")
         queries, keys, values = queries.float(), keys.float(), values.float()
         context.save_for_backward(queries, keys, values)
         context.settings = reach, scale, causal
@@ -42,41 +52,43 @@ class Attention(torch.autograd.Function):
 
 
 @kernel(**ATTENTION, for_queries=FLOATS, for_keys=FLOATS, for_values=FLOATS)
-def _gradient(job: Any) -> None:
+def _gradient(job: Any, part: int, parts: int) -> None:
     """`job.out` holds the gradient of the output. The weights are computed again, not stored."""
-    size, room, width = job.size, job.longest + 2 * LANES, job.heads * job.size
-    space = np.zeros(2 * room * LANES + size * LANES + 2 * size * room, np.float32)
-    weights = start_of(space)
+    size, room, width = job.size, (job.table[1] // LANES + 3) * LANES, job.heads * job.size
+    space = np.zeros(2 * room * LANES + size * LANES + 2 * size * room + LANES, np.float32)
+    weights = aligned(start_of(space))
     slopes = shifted(weights, room * LANES)
     block = shifted(slopes, room * LANES)
     keys = shifted(block, size * LANES)
     values = shifted(keys, size * room)
-    for task in shares(job, job.sequences * job.heads, job.parts):
-        sequence, head = divmod(task, job.heads)
-        entry = shifted(job.table, sequence * (3 + job.longest))
-        start, count, known, slots = entry[0], entry[1], entry[2], shifted(entry, 3)
-        gather(job.keys, job.key_stride, slots, known, head, size, keys)
-        gather(job.values, job.value_stride, slots, known, head, size, values)
-        for i in range(0, count, LANES):
-            lanes, here = min(LANES, count - i), (start + i) * width + head * size
-            upstream = shifted(job.out, here)
-            seen = weigh(
-                job, start + i, lanes, known - count + i, head, keys, known, block, weights
-            )
-            products(upstream, width, lanes, values, seen, size, block, slopes)
-            mean = splat(0.0)
-            for j in range(0, seen * LANES, LANES):
-                mean += load(weights, j) * load(slopes, j)
-            for j in range(0, seen * LANES, LANES):  # through the softmax and the scale
-                store(slopes, j, load(weights, j) * (load(slopes, j) - mean) * job.scale)
-            mix(slopes, seen, keys, size, block, shifted(job.for_queries, here), width, lanes)
-            queries = shifted(job.queries, (start + i) * job.query_stride + head * size)
-            for_keys, for_values = (
-                shifted(job.for_keys, head * size),
-                shifted(job.for_values, head * size),
-            )
-            _spread(job, slopes, seen, queries, job.query_stride, lanes, slots, for_keys)
-            _spread(job, weights, seen, upstream, width, lanes, slots, for_values)
+    end = before = 0
+    for sequence in range(job.table[0]):
+        count, known, slots = sequence_at(job, sequence)
+        first, last = own_heads(job, before, count * known + 1, part, parts)
+        start, end, before = end, end + count, before + count * known + 1
+        for head in range(first, last):
+            gather(job.keys, job.key_stride, slots, known, head, size, keys)
+            gather(job.values, job.value_stride, slots, known, head, size, values)
+            for i in range(0, count, LANES):
+                lanes, here = min(LANES, count - i), (start + i) * width + head * size
+                upstream = shifted(job.out, here)
+                seen = weigh(
+                    job, start + i, lanes, known - count + i, head, keys, known, block, weights
+                )
+                products(upstream, width, lanes, values, seen, size, block, slopes)
+                mean = splat(0.0)
+                for j in range(0, seen * LANES, LANES):
+                    mean += load(weights, j) * load(slopes, j)
+                for j in range(0, seen * LANES, LANES):  # through the softmax and the scale
+                    store(slopes, j, load(weights, j) * (load(slopes, j) - mean) * job.scale)
+                mix(slopes, seen, keys, size, block, shifted(job.for_queries, here), width, lanes)
+                queries = shifted(job.queries, (start + i) * job.query_stride + head * size)
+                for_keys, for_values = (
+                    shifted(job.for_keys, head * size),
+                    shifted(job.for_values, head * size),
+                )
+                _spread(job, slopes, seen, queries, job.query_stride, lanes, slots, for_keys)
+                _spread(job, weights, seen, upstream, width, lanes, slots, for_values)
     keep(space)
 
 

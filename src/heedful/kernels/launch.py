@@ -1,37 +1,27 @@
-"""Compiling kernels and running them on several threads.
+"""Declaring a kernel and calling it.
 
-A kernel is a C function of one argument, its `job`: a record of addresses and sizes. Every thread
-calls it, and claims numbered tasks until none is left. The threads are PyTorch's own OpenMP team,
-because a second pool would spin against the first.
+A kernel is `function(job, part, parts)`. It does one part of its job, and divides the work itself,
+so that the same job serves for any number of rows and threads.
 """
 
-import ctypes
 import functools
-import math
-import os
-import zlib
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+import struct
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
-import numba
-import numpy as np
 import torch
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, models, register_model
 from torch import Tensor
 
-INT, REAL = types.int64, types.float64
-FLOATS, INTS, BYTES = (types.CPointer(kind) for kind in (types.float32, types.int64, types.int8))
+from heedful.kernels import team
+from heedful.kernels.compiling import REAL, compiled, inlined
 
 # Less work than this, in multiplications, is done before a second thread could start on it.
 _WORTH_SHARING = 50_000
 
-helper = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
-inlined = numba.njit(
-    error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True
+# While a program is being recorded, calls go into this list and are not run.
+recording: ContextVar[list[tuple["Kernel", tuple[float, ...]]] | None] = ContextVar(
+    "recording", default=None
 )
 
 
@@ -64,147 +54,34 @@ def threads_for(work: int) -> int:
     return torch.get_num_threads() if work > _WORTH_SHARING else 1
 
 
-def use_threads(threads: int | None) -> None:
-    """Set the threads of PyTorch and the kernels. None keeps them, within the container's quota."""
-    torch.set_num_threads(threads or min(torch.get_num_threads(), cpu_quota()))
-
-
-def cpu_quota(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """The number of processors that the container may keep busy."""
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # v2, v1
-        if all((cgroup / name).exists() for name in names):
-            quota, period = " ".join((cgroup / name).read_text() for name in names).split()
-            if quota.isdigit():
-                return math.ceil(int(quota) / int(period))
-    return os.cpu_count() or 1
-
-
-class JobType(types.Record):
-    """A Numba record whose fields, eight bytes each, may be pointers."""
-
-    def __init__(self, fields: dict[str, Any]) -> None:
-        layout = [(name, {"type": fields[name], "offset": 8 * i}) for i, name in enumerate(fields)]
-        super().__init__(layout, 8 * len(layout), aligned=True)
-
-    @property
-    def dtype(self) -> Any:
-        return np.dtype((np.void, self.size))
-
-    @property
-    def mangling_args(self) -> Any:  # the same in every process, as cached code needs
-        return "Job", (zlib.crc32(self.name.encode()),)
-
-
-register_model(JobType)(models.RecordModel)
-
-
 class Kernel:
-    """A function of a job with the given fields, compiled on first use and cached on disk."""
+    """Compiled on first use. Callers pass the fields in order, pointers as addresses."""
 
-    def __init__(self, function: Callable[[Any], None], fields: dict[str, Any]) -> None:
-        self.function = function
-        self.fields = {**fields, "claimed": INT}
-        members = [
-            (name, ctypes.c_double if kind is REAL else ctypes.c_int64)
-            for name, kind in self.fields.items()
-        ]
-        self.job = type("Job", (ctypes.Structure,), {"_fields_": members})
-        # Numba notices changes only to the kernel's own file; its name keys the cache.
-        function.__qualname__ += f"_{_source_digest():x}"
+    def __init__(self, function: Callable[..., None], fields: dict[str, Any]) -> None:
+        assert len(fields) < team.WORDS
+        self.function, self.fields = function, fields
+        self.layout = struct.Struct("q" + "".join("qd"[kind is REAL] for kind in fields.values()))
+        self._rows = list(fields).index("rows")
 
     @functools.cached_property
-    def compiled(self) -> Any:
-        signature = types.void(JobType(self.fields))
-        build = functools.partial(numba.cfunc, signature, error_model="numpy")
-        try:
-            return build(cache=True)(self.function)
-        except (RuntimeError, OSError):  # neither the package nor the home folder is writable
-            return build()(self.function)
+    def entry(self) -> int:
+        return compiled(self.function, *self.fields.items()).address
 
-    def __call__(self, *arguments: float, threads: int) -> None:
-        assert len(arguments) == len(self.fields) - 1
-        job = self.job(*arguments)
-        entry, pointer = self.compiled.address, ctypes.addressof(job)
-        if threads == 1:
-            _ENTRY(entry)(pointer)
-        elif team := _openmp_team():
-            team(entry, pointer, threads, 0)
-        else:
-            others = [_pool().submit(_ENTRY(entry), pointer) for _ in range(threads - 1)]
-            try:
-                _ENTRY(entry)(pointer)
-            finally:
-                for other in others:
-                    other.result()
+    def __call__(self, *arguments: Any, work: int) -> None:
+        if (calls := recording.get()) is not None:
+            calls.append((self, arguments))
+            return
+        threads = threads_for(work)
+        plan = team.new_plan(1, arguments[self._rows], threads)
+        self.layout.pack_into(plan, plan.strides[0], self.entry, *arguments)
+        team.run(plan, threads)
 
 
-def kernel(**fields: Any) -> Callable[[Callable[[Any], None]], Kernel]:
-    """Decorate a function of one `job`. Callers pass the fields in order, pointers as addresses."""
+def kernel(**fields: Any) -> Callable[[Callable[..., None]], Kernel]:
+    """One field is `rows`, and no other may depend on it."""
     return lambda function: Kernel(function, fields)
 
 
-@helper
-def tasks(job: Any, count: int) -> Iterator[int]:
-    """Those of the tasks 0 to count - 1 that this thread is the first to claim."""
-    return shares(job, count, count)
-
-
-@helper
-def shares(job: Any, count: int, parts: int) -> Iterator[int]:
-    """`tasks`, claimed in `parts` runs of neighbours, which tend to stay in one core's cache."""
-    return _claims(_counter(job), count, parts)  # a generator given the job would copy it
-
-
-@helper
-def _claims(counter: Any, count: int, parts: int) -> Iterator[int]:
-    part = _increment(counter)
-    while part < parts:
-        for task in range(count * part // parts, count * (part + 1) // parts):  # noqa: UP028
-            yield task
-        part = _increment(counter)
-
-
-@intrinsic
-def _counter(_: Any, job: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        words = builder.bitcast(arguments[0], _WORD.as_pointer())
-        return builder.gep(words, [_WORD(job.offset("claimed") // 8)])
-
-    return INTS(job), emit
-
-
-@intrinsic
-def _increment(_: Any, counter: Any) -> Any:
-    return INT(INTS), lambda _, builder, __, a: builder.atomic_rmw(
-        "add", a[0], _WORD(1), "monotonic"
-    )
-
-
-_WORD = ir.IntType(64)
-_ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-
-
-@functools.cache
-def _openmp_team() -> Any:
-    """The call that starts PyTorch's OpenMP team, or None where its runtime has no such entry."""
-    team = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
-    if team is not None:
-        team.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint]
-        team.restype = None
-    return team
-
-
-@functools.cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count())
-
-
-@functools.cache
-def _source_digest() -> int:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
-    return zlib.crc32(b"".join(source.read_bytes() for source in sources))
-
-
-if hasattr(os, "register_at_fork"):
-    # An OpenMP team does not survive a fork: a child that waited for it would hang.
-    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
+@inlined
+def share(count: int, part: int, parts: int) -> range:
+    return range(count * part // parts, count * (part + 1) // parts)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from heedful.kernels.launch import FLOATS, INT, REAL, address, kernel, shares, threads_for
+from heedful.kernels.compiling import FLOATS, INT, REAL
+from heedful.kernels.launch import address, kernel, share
 from heedful.kernels.vector import LANES, MULTIPLE, load, shifted, splat, store, total
 
 
@@ -15,12 +16,10 @@ def norm(x: Tensor, gain: Tensor, bias: Tensor | None, epsilon: float, centre: b
     if width % MULTIPLE:
         raise ValueError(f"the width must be a multiple of {MULTIPLE}")
     out = x.new_empty((rows, width))
-    threads = threads_for(2 * rows * width)
     _norm(
         *(address(x, rows, width), x.stride(0), rows, width, out.data_ptr()),
         *(address(gain, width), address(bias, width), bias is not None, epsilon, centre),
-        threads,
-        threads=threads,
+        work=2 * rows * width,
     )
     return out
 
@@ -36,11 +35,10 @@ def norm(x: Tensor, gain: Tensor, bias: Tensor | None, epsilon: float, centre: b
     has_bias=INT,
     epsilon=REAL,
     centre=INT,
-    parts=INT,
 )
-def _norm(job: Any) -> None:
+def _norm(job: Any, part: int, parts: int) -> None:
     width, gain, bias, has_bias = job.width, job.gain, job.bias, job.has_bias
-    for row in shares(job, job.rows, job.parts):
+    for row in share(job.rows, part, parts):
         x, out = shifted(job.x, row * job.stride), shifted(job.out, row * width)
         sums = squares = splat(0.0)
         for k in range(0, width if job.centre else 0, LANES):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from heedful.kernels.launch import helper, inlined
+from heedful.kernels.compiling import helper, inlined
 from heedful.kernels.vector import (
     LANES,
     exp,

@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from heedful.kernels.launch import FLOATS, INT, REAL, address, kernel, shares, threads_for
+from heedful.kernels.compiling import FLOATS, INT, REAL
+from heedful.kernels.launch import address, kernel, share
 from heedful.kernels.vector import LANES, MULTIPLE, load, shifted, store
 
 
@@ -30,11 +31,11 @@ def _rotate(x: Tensor, turns: Tensor, direction: float) -> Tensor:
     rows, heads, size = x.shape
     if size % (2 * MULTIPLE) or not turns.is_contiguous():
         raise ValueError(f"half a head must be a multiple of {MULTIPLE}, and turns contiguous")
-    out, threads = x.new_empty(x.shape), threads_for(2 * x.numel())
+    out = x.new_empty(x.shape)
     _turn(
         *(address(x, rows, heads, size), x.stride(0), x.stride(1), rows, heads, size // 2),
-        *(address(turns, rows, size), direction, out.data_ptr(), threads),
-        threads=threads,
+        *(address(turns, rows, size), direction, out.data_ptr()),
+        work=2 * x.numel(),
     )
     return out
 
@@ -49,11 +50,10 @@ def _rotate(x: Tensor, turns: Tensor, direction: float) -> Tensor:
     turns=FLOATS,
     direction=REAL,
     out=FLOATS,
-    parts=INT,
 )
-def _turn(job: Any) -> None:
+def _turn(job: Any, part: int, parts: int) -> None:
     half = job.half
-    for token in shares(job, job.rows, job.parts):
+    for token in share(job.rows, part, parts):
         for head in range(job.heads):
             x = shifted(job.x, token * job.stride + head * job.head_stride)
             out = shifted(job.out, (token * job.heads + head) * 2 * half)

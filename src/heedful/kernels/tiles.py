@@ -22,9 +22,10 @@ from heedful.kernels.vector import (
     INT_VECTOR,
     LANES,
     REGISTERS,
+    add_up,
     at,
     call,
-    pick,
+    neighbours,
     prefetch,
     repeat,
 )
@@ -74,13 +75,6 @@ def _for_each_height(builder: Any, rows: Any, emit_tile: Callable[[int], None]) 
     builder.position_at_end(done)
 
 
-def _neighbours(builder: Any, first: Any, second: Any = None) -> tuple[Any, Any]:
-    """IR for the even lanes and the odd lanes."""
-    count = first.type.count * (2 if second else 1)
-    even, odd = (pick(builder, first, range(start, count, 2), second) for start in (0, 1))
-    return even, odd
-
-
 def _add_products(builder: Any, sums: Any, x: Any, weights: Any) -> Any:
     """IR that adds GROUP products to each lane's sum. `x` is one group of inputs, as an int32."""
     x = repeat(builder, x)
@@ -89,7 +83,7 @@ def _add_products(builder: Any, sums: Any, x: Any, weights: Any) -> Any:
         return call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * LANES}", INT_VECTOR, *operands)
     wide, words = ir.VectorType(I32, 2 * LANES), builder.bitcast(x, ir.VectorType(I16, 2 * LANES))
     products = builder.mul(builder.sext(words, wide), builder.sext(weights, wide))
-    return builder.add(sums, builder.add(*_neighbours(builder, products)))  # x86's pmaddwd
+    return builder.add(sums, builder.add(*neighbours(builder, products)))  # x86's pmaddwd
 
 
 def _panel_line(builder: Any, panel: Any, group: Any) -> list[Any]:
@@ -144,25 +138,25 @@ def int8_tile(
 
 
 @intrinsic
-def add_outliers(_: Any, outliers: Any, panel: Any, out: Any) -> Any:
-    """out[:PANEL] += 256 times the product of one row's listed high bytes with a panel"""
+def add_listed(_: Any, listed: Any, panel: Any, out: Any, factor: Any) -> Any:
+    """out[:PANEL] += `factor` times the product of one row's listed groups with a panel"""
 
     def emit(context: Any, b: Any, _: Any, arguments: Any) -> None:
-        outliers, panel, out = arguments
+        listed, panel, out, factor = arguments
 
         def operands(number: Any) -> Any:
-            entry = b.gep(outliers, [b.add(b.mul(number, I64(2)), I64(2))])
+            entry = b.gep(listed, [b.add(b.mul(number, I64(2)), I64(2))])
             weights = _panel_line(b, panel, b.zext(b.load(entry), I64))
             return (lambda _: b.load(b.gep(entry, [I64(1)]))), weights
 
-        count = b.zext(b.load(outliers), I64)
+        count = b.zext(b.load(listed), I64)
         (sums,) = _accumulate(b, 1, count, INT_VECTOR, operands, _add_products)
         for index, vector in enumerate(sums):
             place = at(b, out, I64(LANES * index), FLOAT_VECTOR)
-            high = b.fmul(b.sitofp(vector, FLOAT_VECTOR), FLOAT_VECTOR(256.0))
-            b.store(b.fadd(b.load(place, align=1), high), place, align=1)
+            term = b.fmul(b.sitofp(vector, FLOAT_VECTOR), repeat(b, factor))
+            b.store(b.fadd(b.load(place, align=1), term), place, align=1)
 
-    return types.void(outliers, panel, out), emit
+    return types.void(listed, panel, out, types.float32), emit
 
 
 @intrinsic
@@ -205,12 +199,7 @@ def float_tile(
         def emit_tile(height: int) -> None:
             sums = _accumulate(b, height, b.udiv(depth, I64(LANES)), FLOAT_VECTOR, operands, add)
             for row, vectors in enumerate(sums):
-                while len(vectors) > 1:  # add up the lanes of all SUMS vectors at once
-                    pairs = zip(vectors[::2], vectors[1::2], strict=True)
-                    vectors = [b.fadd(*_neighbours(b, *pair)) for pair in pairs]
-                result = vectors[0]
-                while result.type.count > SUMS:
-                    result = b.fadd(*_neighbours(b, result))
+                result = add_up(b, vectors)
                 b.store(result, at(b, out, b.mul(I64(row), out_stride), result.type), align=1)
 
         _for_each_height(b, rows, emit_tile)

@@ -16,7 +16,7 @@ from numba import types
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic, models, overload, register_model
 
-from heedful.kernels.launch import inlined
+from heedful.kernels.compiling import INTS, inlined
 
 
 def _features() -> list[str]:
@@ -104,6 +104,36 @@ def _add(builder: Any, x: Any, y: Any) -> Any:
 
 def _larger(builder: Any, x: Any, y: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", x, y), x, y)
+
+
+def neighbours(builder: Any, first: Any, second: Any = None) -> tuple[Any, Any]:
+    """IR for the even lanes and the odd lanes."""
+    count = first.type.count * (2 if second else 1)
+    even, odd = (pick(builder, first, range(start, count, 2), second) for start in (0, 1))
+    return even, odd
+
+
+def add_up(builder: Any, vectors: list[Any]) -> Any:
+    """IR for a vector of the totals of 2, 4, 8 or 16 vectors, found all at once."""
+    count = len(vectors)
+    while len(vectors) > 1:
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [builder.fadd(*neighbours(builder, *pair)) for pair in pairs]
+    (result,) = vectors
+    while result.type.count > count:
+        result = builder.fadd(*neighbours(builder, result))
+    return result
+
+
+@intrinsic
+def totals(_: Any, floats: Any) -> Any:
+    """The totals of LANES vectors that lie one after another."""
+
+    def emit(context: Any, b: Any, _: Any, arguments: Any) -> Any:
+        places = (at(b, arguments[0], I64(i * LANES), FLOAT_VECTOR) for i in range(LANES))
+        return add_up(b, [b.load(place, align=1) for place in places])
+
+    return VECTOR(floats), emit
 
 
 def _fold(combine: Callable[..., Any]) -> Any:
@@ -205,11 +235,16 @@ def _fetch_line(_: Any, pointer: Any, index: Any) -> Any:
     return types.void(pointer, types.int64), lambda _, builder, __, a: prefetch(builder, *a)
 
 
+@intrinsic
+def _per_line(_: Any, pointer: Any) -> Any:
+    return types.int64(pointer), lambda *_: I64(512 // pointer.dtype.bitwidth)
+
+
 @inlined
-def fetch(floats: Any, index: int, count: int) -> None:
-    """Start to bring floats[index : index + count] into the cache."""
-    for k in range(0, count, 16):
-        _fetch_line(floats, index + k)
+def fetch(pointer: Any, index: int, count: int) -> None:
+    """Start to bring pointer[index : index + count] into the cache."""
+    for k in range(0, count, _per_line(pointer)):
+        _fetch_line(pointer, index + k)
 
 
 @intrinsic
@@ -257,6 +292,32 @@ def start_of(_: Any, array: Any) -> Any:
         return context.make_array(array)(context, builder, arguments[0]).data
 
     return types.CPointer(array.dtype)(array), emit
+
+
+@intrinsic(prefer_literal=True)
+def as_groups(_: Any, pointer: Any, size: Any) -> Any:
+    """The same address, read as integers of `size` bytes, which is a constant."""
+    kind = types.CPointer(types.Integer.from_bitwidth(8 * size.literal_value))
+    return kind(pointer, size), lambda context, b, _, a: b.bitcast(
+        a[0], context.get_value_type(kind)
+    )
+
+
+@intrinsic
+def aligned(_: Any, pointer: Any) -> Any:
+    """The next address at which a vector does not straddle two lines of the cache."""
+
+    def emit(context: Any, b: Any, _: Any, arguments: Any) -> Any:
+        number = b.add(b.ptrtoint(arguments[0], I64), I64(4 * LANES - 1))
+        return b.inttoptr(b.and_(number, I64(-4 * LANES)), arguments[0].type)
+
+    return pointer(pointer), emit
+
+
+@intrinsic
+def address_of(_: Any, job: Any) -> Any:
+    """A job as plain words."""
+    return INTS(job), lambda _, builder, __, a: builder.bitcast(a[0], I64.as_pointer())
 
 
 @intrinsic

@@ -45,32 +45,38 @@ class MultiHeadAttention(nn.Module):
         self.scale = size**-0.5 if config.scale_scores else 1.0
         if config.scale_scores_by_depth:
             self.scale /= depth + 1
+        bias = config.bias if config.attention_bias is None else config.attention_bias
         # Projections of the same input are one matrix, since one wide product is faster than three.
         if cross:
-            self.query = Linear(config.width, heads * size, config.bias)
-            self.key_value = Linear(config.width, 2 * shared * size, config.bias)
+            self.query = Linear(config.width, heads * size, bias)
+            self.key_value = Linear(config.width, 2 * shared * size, bias)
         else:
-            self.query_key_value = Linear(config.width, (heads + 2 * shared) * size, config.bias)
-        self.output = Linear(heads * size, config.width, config.bias)
+            self.query_key_value = Linear(config.width, (heads + 2 * shared) * size, bias)
+        self.output = Linear(heads * size, config.width, bias)
 
     def forward(self, x: Tensor, scope: Scope) -> Tensor:
         (heads, size), shared = self.shape, self.key_heads
-        keys = values = None  # a cache holds them already, unless new sources have come
-        if not self.cross:
+        if self.cross:
+            (queries,) = split_heads(self.query(x), size, heads)
+            keys, values = self.read(scope)
+        else:
             queries, keys, values = split_heads(
                 self.query_key_value(x), size, heads, shared, shared
             )
             if scope.turns is not None:
                 queries, keys = rotate(queries, scope.turns), rotate(keys, scope.turns)
-        else:
-            (queries,) = split_heads(self.query(x), size, heads)
-            if scope.memory is not None:
-                keys, values = split_heads(self.key_value(scope.memory), size, shared, shared)
-        if scope.store is not None:
-            keys, values = scope.store.extend(self, keys, values)
-        assert keys is not None and values is not None
+            if scope.store is not None:
+                keys, values = scope.store.extend(self, keys, values)
         mixed = attend(queries, keys, values, scope, self.scale, self.score, self)
         return look(self, "output", self.output(mixed.flatten(1)))
+
+    def read(self, scope: Scope) -> tuple[Tensor, ...]:
+        """The source's keys and values. A cache holds those of the sources that came earlier."""
+        if scope.memory is None:
+            assert scope.store is not None
+            return scope.store.extend(self, None, None)
+        both = split_heads(self.key_value(scope.memory), self.shape[1], *[self.key_heads] * 2)
+        return both if scope.store is None else scope.store.extend(self, *both)
 
 
 def attend(

@@ -4,7 +4,8 @@ They stay in the slot that they were first written to. A table lists each row's 
 share their common past, and reordering, dropping or adding rows only rewrites the table.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,55 +22,72 @@ class Store:
         self.capacity = slots
         self.table = np.zeros((0, 0), np.int64)  # [rows, longest]; 0 beyond a row's length
         self.lengths = np.zeros(0, np.int64)
-        self._layers: dict[Hashable, tuple[Tensor, Tensor]] = {}
-        self._fresh = torch.zeros(0, dtype=torch.int64)
+        self.fresh = torch.zeros(0, dtype=torch.int64)  # the slots that were reserved last
+        self._unused = np.zeros(0, np.int64)
+        self._layers: dict[Hashable, tuple[Tensor, ...]] = {}
+        self._all: list[Tensor] = []
 
     def select(self, rows: Ints) -> None:
-        self.lengths = self.lengths[rows]
-        self.table = self.table[rows, : self.lengths.max(initial=0)]
+        self.lengths, self.table = self.lengths[rows], self.table[rows]
 
     def reserve(self, counts: Ints, queries: Ints, device: torch.device) -> Layout:
         """Find slots for `counts` more tokens in each row. Rows beyond the table's are new."""
-        earlier = np.zeros(len(counts), np.int64)
-        earlier[: len(self.lengths)] = self.lengths
-        if counts.any():
-            self.lengths = earlier + counts
-            fresh = self._free(int(counts.sum()))
-            table = np.zeros((len(counts), self.lengths.max()), np.int64)
-            table[: self.table.shape[0], : self.table.shape[1]] = self.table
-            rows = np.repeat(np.arange(len(counts)), counts)
-            table[rows, earlier[rows] + counting(counts)] = fresh
-            self.table, self._fresh = table, torch.from_numpy(fresh).to(device)
+        (known, longest), total = self.table.shape, sum(counts.tolist())
+        if total:
+            fresh, lengths = self._take(total), counts.copy()
+            lengths[:known] += self.lengths
+            table = np.zeros((len(counts), max(lengths.tolist())), np.int64)
+            table[:known, :longest] = self.table[:, : table.shape[1]]
+            rows = np.arange(len(counts))
+            if total == known == len(counts) == np.count_nonzero(counts):  # one for each row
+                table[rows, self.lengths] = fresh
+            else:
+                rows = np.repeat(rows, counts)
+                table[rows, (lengths - counts)[rows] + counting(counts)] = fresh
+            self.lengths, self.table = lengths, table
+            self.fresh = torch.from_numpy(fresh).to(device)
         return Layout(queries, self.lengths, self.table)
 
-    def _free(self, count: int) -> Ints:
-        """The lowest slots that no row uses, so that untouched memory stays untouched."""
-        unused = np.ones(self.table.max(initial=0) + 1 + count, np.bool_)
-        unused[self.table] = unused[0] = False
-        free = np.flatnonzero(unused)[:count]
+    def _take(self, count: int) -> Ints:
+        """Low slots that no row uses, so that untouched memory stays untouched."""
+        if len(self._unused) < count:  # look for those of several steps at once
+            wanted = count + min(4 * len(self.lengths) + 4, 256)
+            unused = np.ones(self.table.max(initial=0) + 1 + wanted, np.bool_)
+            unused[self.table] = unused[0] = False
+            self._unused = np.flatnonzero(unused)[:wanted]
+        free, self._unused = self._unused[:count], self._unused[count:]
         if free[-1] >= self.capacity:
-            self.capacity = 2 * int(free[-1])
+            self.capacity, self._all = 2 * int(free[-1]), []
         return free
 
     def extend(
         self, layer: Hashable, keys: Tensor | None, values: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
+    ) -> tuple[Tensor, ...]:
         """Write a layer's new keys and values to the reserved slots, and return all its slots."""
         if keys is None or values is None:
             return self._layers[layer]
-        old = self._layers.get(layer)
-        if old is None or old[0].shape[0] < self.capacity:
-            shape = (self.capacity, *keys.shape[1:])
-            self._layers[layer] = grown = keys.new_empty(shape), values.new_empty(shape)
-            for pool, contents in zip(grown, old or (), strict=False):
+        pools = self._pools(layer, keys, keys.shape[1:], values.shape[1:])
+        for pool, x in zip(pools, (keys, values), strict=True):
+            if kernels.serves(x) and x.shape[2] % kernels.MULTIPLE == 0:
+                kernels.scatter(pool, self.fresh, x)
+            else:
+                pool[self.fresh] = x
+        return pools
+
+    def pools(self, layers: Iterable[Any], like: Tensor) -> list[Tensor]:
+        """The slots for keys and for values of all these attention layers, ready to be written."""
+        if not self._all:
+            shapes = {layer: (layer.key_heads, layer.shape[1]) for layer in layers}
+            self._all = [x for key, s in shapes.items() for x in self._pools(key, like, s, s)]
+        return self._all
+
+    def _pools(self, layer: Hashable, like: Tensor, *shapes: Sequence[int]) -> tuple[Tensor, ...]:
+        old = self._layers.get(layer, ())
+        if not old or old[0].shape[0] < self.capacity:
+            self._layers[layer] = grown = tuple(like.new_empty((self.capacity, *s)) for s in shapes)
+            for pool, contents in zip(grown, old, strict=False):
                 pool[: len(contents)] = contents
-        all_keys, all_values = self._layers[layer]
-        if kernels.serves(keys):  # NumPy copies scattered rows three times as fast
-            fresh = self._fresh.numpy()
-            all_keys.numpy()[fresh], all_values.numpy()[fresh] = keys.numpy(), values.numpy()
-        else:
-            all_keys[self._fresh], all_values[self._fresh] = keys, values
-        return all_keys, all_values
+        return self._layers[layer]
 
 
 class Cache:

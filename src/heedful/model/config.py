@@ -51,6 +51,7 @@ class Config:
     norm: Literal["layer", "rms"] = "layer"
     norm_epsilon: float = 1e-5
     bias: bool = True  # in the blocks' linear layers
+    attention_bias: bool | None = None  # if attention differs in that from the feed-forward layer
     score: Score = "dot"
     window: int | None = None  # attend only this far from a token's own position
     scale_scores: bool = True  # by 1 / √head_width

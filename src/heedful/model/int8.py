@@ -6,16 +6,15 @@ from heedful import kernels
 from heedful.model.layers import Linear
 from heedful.model.transformer import Transformer
 
-_EXACT = 8  # the best scores of the output layer that are recomputed in float32
+_EXACT = 8  # the best scores of the output layer that are recomputed with all 16 bits
 
 
 class Int8Linear(nn.Module):
     """Stands in for a `Linear`, for inference only."""
 
-    def __init__(self, linear: Linear, standardise: bool = False) -> None:
+    def __init__(self, linear: Linear, matrix: kernels.Int8Matrix) -> None:
         super().__init__()
-        self.matrix = kernels.Int8Matrix(linear.weight, standardise)
-        self.bias, self.activation = linear.bias, linear.activation
+        self.matrix, self.bias, self.activation = matrix, linear.bias, linear.activation
 
     def forward(self, x: Tensor) -> Tensor:
         return kernels.linear_int8(x, self.matrix, self.bias, self.activation)
@@ -27,21 +26,36 @@ class Int8Linear(nn.Module):
 class Int8Output(Int8Linear):
     """The output layer, where rounding decides words: 8 bits only find the candidates."""
 
-    def __init__(self, linear: Linear) -> None:
-        super().__init__(linear, standardise=True)
-        self.weight = linear.weight
+    matrix: kernels.Int8Table
 
     def forward(self, x: Tensor) -> Tensor:
         scores = super().forward(x)
-        kernels.rescore(scores, x, self.weight, self.bias, _EXACT)
+        kernels.rescore(scores, x, self.matrix, self.bias, _EXACT)
         return scores
 
 
-def quantize(model: Transformer) -> Transformer:
+class Int8Embedding(nn.Module):
+    """Reads the table of an output layer that it is tied to."""
+
+    def __init__(self, table: kernels.Int8Table) -> None:
+        super().__init__()
+        self.table = table
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return self.table.look_up(ids.flatten()).view(*ids.shape, self.table.depth)
+
+
+def quantize(model: Transformer, release: kernels.Release = lambda _: None) -> Transformer:
     """Replace the blocks' linear layers and the output layer over the vocabulary, in place."""
+    if model.config.predicts_tokens and isinstance(output := model.head.output, Linear):
+        table = kernels.Int8Table(output.weight, release)
+        model.head.set_submodule("output", Int8Output(output, table))
+        for name in ("embedding", "decoder_embedding"):
+            if getattr(model, name).weight is output.weight:
+                setattr(model, name, Int8Embedding(table))
     for name in [name for name, _ in model.named_modules() if ".blocks." in name]:
         if isinstance(layer := model.get_submodule(name), Linear):
-            model.set_submodule(name, Int8Linear(layer))
-    if model.config.predicts_tokens and isinstance(model.head.output, Linear):
-        model.head.set_submodule("output", Int8Output(model.head.output))
-    return model
+            model.set_submodule(name, Int8Linear(layer, kernels.Int8Matrix(layer.weight, release)))
+    for parameter in model.parameters():
+        parameter.data = parameter.data.float().contiguous()
+    return model.train(model.training)

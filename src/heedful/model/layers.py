@@ -70,6 +70,10 @@ class Embedding(nn.Embedding):
             nn.init.normal_(self.weight, std=self.embedding_dim**-0.5)
 
 
+def device_of(module: nn.Module) -> torch.device:
+    return next((parameter.device for parameter in module.parameters()), torch.device("cpu"))
+
+
 def split_heads(x: Tensor, size: int, *heads: int) -> tuple[Tensor, ...]:
     """Cut joined projections into parts, each [tokens, its heads, size]."""
     x = x.float() if kernels.serves_training(x) else x  # in one pass, for the kernels

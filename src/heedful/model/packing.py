@@ -107,6 +107,8 @@ class Layout(kernels.Reach):
         """The place of each query in its sequence, after the tokens that a cache holds."""
         if self.order:
             return self.order.positions
+        if self.queries == len(self.firsts):
+            return self.firsts
         return counting(self.query_counts) + np.repeat(self.firsts, self.query_counts)
 
     def groups(self, device: torch.device, window: int | None = None) -> list["Group"]:

@@ -50,7 +50,7 @@ def fast_attention(
     (_, heads, size), layout = queries.shape, scope.layout
     if size % kernels.MULTIPLE or scope.window or layout.order or values.shape != keys.shape:
         return None
-    if kernels.serves(queries) and keys.shape[1] == heads:
+    if kernels.serves(queries):
         return kernels.attend(queries, keys, values, layout, scale, scope.causal, scope.bias)
     if kernels.serves_training(queries) and scope.bias is None and scope.store is None:
         keys, values = _repeat(keys, heads), _repeat(values, heads)

@@ -1,6 +1,7 @@
 """Positions and a pile of blocks: an encoder, or with `causal` a decoder."""
 
 from dataclasses import replace
+from itertools import islice
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ from heedful.model.config import Config
 from heedful.model.layers import Embedding, Norm, dropout
 from heedful.model.positions import RelativeBias, sinusoids
 from heedful.model.probe import look
+from heedful.model.replay import replay
 from heedful.model.scope import Scope
 
 
@@ -50,9 +52,15 @@ class Stack(nn.Module):
         x = look(self, "input", self.embedding_norm(x))
         if self.training:
             x = dropout(x, self.config.dropout)
-        for block in self.blocks:
-            x = block(x, own, source, rows if block is self.blocks[-1] else None)
+        x = replay(self, self._first_blocks, x, own, source, len(self.blocks) - (rows is not None))
+        if rows is not None:
+            x = self.blocks[-1](x, own, source, rows)
         return look(self, "output", self.final_norm(x))
+
+    def _first_blocks(self, x: Tensor, own: Scope, source: Scope | None, count: int) -> Tensor:
+        for block in islice(self.blocks, count):
+            x = block(x, own, source)
+        return x
 
     def _place(self, x: Tensor, own: Scope) -> tuple[Tensor, Scope]:
         """Add positions to the embeddings, or hand them to attention."""

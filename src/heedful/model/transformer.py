@@ -1,6 +1,10 @@
 """An encoder, a decoder or both, between the embeddings and a head."""
 
+from collections.abc import Iterable
+from itertools import zip_longest
+
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from heedful.errors import HeedfulError
@@ -69,15 +73,14 @@ class Transformer(nn.Module):
         sources = 0 if source is None else len(source.lengths)
         if beginning < 0 or sources != (beginning if self.config.encoder_layers else 0):
             raise ValueError(f"{beginning} new sequences cannot go with {sources} sources")
-        earlier = cache.own.lengths if cache else counts[:0]
-        self._require_room(
-            np.concatenate([counts[: len(earlier)] + earlier, counts[len(earlier) :]])
-        )
+        self._require_room(counts, cache.own.lengths if cache else ())
         if cache is None:
             own = Scope(Layout.within(tokens))
         else:
             own = Scope(cache.own.reserve(counts, counts, device), store=cache.own)
-        cross = self._cross_scope(own.layout, source, cache) if self.config.encoder_layers else None
+        cross = None
+        if self.config.encoder_layers:
+            cross = self._cross_scope(own.layout, source, cache, device)
         return self.decoder(self.decoder_embedding(tokens.ids), own, cross)
 
     def new_cache(self) -> Cache:
@@ -88,8 +91,10 @@ class Transformer(nn.Module):
         config = self.config.for_decoder()
         return 2 * 4 * config.decoder_layers * (config.key_heads or config.heads) * config.head_size
 
-    def _cross_scope(self, own: Layout, source: Packed | None, cache: Cache | None) -> Scope:
-        counts, arriving = own.query_counts, np.zeros_like(own.query_counts)
+    def _cross_scope(
+        self, own: Layout, source: Packed | None, cache: Cache | None, device: torch.device
+    ) -> Scope:
+        counts, arriving = own.query_counts, np.zeros(len(own.query_counts), np.int64)
         memory = None
         if source is not None:
             memory, narrow = self.encode(source), self.config.bottleneck
@@ -98,12 +103,16 @@ class Transformer(nn.Module):
         if cache is None:
             layout = Layout.between(counts, arriving)
         else:
-            layout = cache.memory.reserve(arriving, counts, self.embedding.weight.device)
+            layout = cache.memory.reserve(arriving, counts, device)
         layout.firsts = own.firsts  # a window on the source moves along with the target
         store = cache.memory if cache else None
         return Scope(layout, memory=memory, store=store, window=self.config.window)
 
-    def _require_room(self, lengths: Ints) -> None:
+    def _require_room(self, counts: Ints, earlier: Iterable[int] = ()) -> None:
         """Only a table of learned positions has an end."""
-        if self.config.positions == "learned" and (longest := lengths.max()) > self.config.context:
+        if self.config.positions != "learned":
+            return
+        if (
+            longest := max(map(sum, zip_longest(counts, earlier, fillvalue=0)))
+        ) > self.config.context:
             raise HeedfulError(f"{longest} tokens do not fit the context of {self.config.context}.")

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from heedful.checkpoints.model import Model
-from heedful.decoding.filters import log_sum_exp
+from heedful.decoding.filters import best
 from heedful.defaults import MODELS
 from heedful.errors import HeedfulError, require_count
 from heedful.model import Packed
@@ -99,5 +99,7 @@ def _logprobs(model: Model, views: list[View]) -> tuple[Tensor, ...]:
     logprobs = []
     for x, wanted in zip(hidden.split(_ROWS), targets.ids.split(_ROWS), strict=True):
         logits = model.module.head(x)
-        logprobs.append(logits.gather(1, wanted[:, None])[:, 0] - log_sum_exp(logits))
-    return targets.split(torch.cat(logprobs).cpu())
+        logprobs.append(
+            logits.gather(1, wanted[:, None])[:, 0].cpu() - torch.from_numpy(best(logits, 1)[2])
+        )
+    return targets.split(torch.cat(logprobs).float())

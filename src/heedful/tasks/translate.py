@@ -33,7 +33,7 @@ def translate(
     loaded = resolve(model, default_translator(to, source) if model is None else "")
     if not (loaded.config.encoder_layers and loaded.config.decoder_layers):
         raise HeedfulError(f"{loaded.name} is not an encoder-decoder, so it cannot translate.")
-    translator = _Translator(loaded, direction(loaded, to, source), options)
+    translator = Translator(loaded, direction(loaded, to, source), options)
     yield from translator.run(map(translator.plan, strings(texts)))
 
 
@@ -47,7 +47,7 @@ class _Sentence:
 _Plan = list[str | _Sentence]  # strings pass through
 
 
-class _Translator:
+class Translator:
     def __init__(self, model: Model, way: Direction, options: Decoding) -> None:
         # A checkpoint's lengths know nothing of the sentence at hand, so they would pad or cut it.
         settings = way.settings | {"min_length": 0, "min_new_tokens": 0}
@@ -82,6 +82,10 @@ class _Translator:
                 plan += [" " if touching else text[position:start], *self._split(text[start:end])]
                 position = end
         return [*plan, text[position:]]
+
+    def request(self, text: str) -> Request:
+        """For the text as one piece, with nothing shielded."""
+        return self._sentence(text, Shielded(text, {})).request
 
     def _split(self, sentence: str, shielding: bool = True) -> _Plan:
         """Without `shielding`, what must be kept cuts the sentence into separate fragments."""

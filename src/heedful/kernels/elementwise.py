@@ -1,0 +1,65 @@
+"""Sums, products and copies of rows: the small steps between a program's large ones."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from heedful.kernels.compiling import FLOATS, INT, INTS
+from heedful.kernels.launch import address, kernel, recording, share
+from heedful.kernels.vector import LANES, MULTIPLE, load, shifted, store
+
+
+def suits(x: Tensor, y: object) -> bool:
+    return (
+        isinstance(y, Tensor) and x.shape == y.shape and x.dim() == 2 and not x.shape[1] % MULTIPLE
+    )
+
+
+def add(x: Tensor, y: Tensor) -> Tensor:
+    return _launch(x, y, False)
+
+
+def multiply(x: Tensor, y: Tensor) -> Tensor:
+    return _launch(x, y, True)
+
+
+def _launch(x: Tensor, y: Tensor, multiplying: bool) -> Tensor:
+    if not suits(x, y):
+        raise ValueError(f"expected two like matrices, their width a multiple of {MULTIPLE}")
+    out, shape = x.new_empty(x.shape), x.shape
+    sides = address(x, *shape), x.stride(0), address(y, *shape), y.stride(0)
+    _combine(*sides, out.data_ptr(), *shape, multiplying, work=x.numel())
+    return out
+
+
+def scatter(pool: Tensor, slots: Tensor, x: Tensor) -> None:
+    """pool[slots] = x, for x [rows, heads, size] with its heads side by side."""
+    rows, heads, size = x.shape
+    if size % MULTIPLE or (heads > 1 and x.stride(1) != size) or not pool.is_contiguous():
+        raise ValueError(f"heads must lie side by side, and be a multiple of {MULTIPLE} wide")
+    if slots.shape != (rows,) or slots.dtype is not torch.int64 or not slots.is_contiguous():
+        raise ValueError("expected one int64 slot for each row")
+    if recording.get() is None and not 0 <= slots.min() <= slots.max() < pool.shape[0]:
+        raise ValueError("a slot is outside the pool")
+    target = address(pool, pool.shape[0], heads, size), slots.data_ptr()
+    _scatter(address(x, *x.shape), x.stride(0), *target, rows, heads * size, work=x.numel())
+
+
+@kernel(x=FLOATS, x_stride=INT, y=FLOATS, y_stride=INT, out=FLOATS, rows=INT, width=INT, times=INT)
+def _combine(job: Any, part: int, parts: int) -> None:
+    width, times = job.width, job.times
+    for row in share(job.rows, part, parts):
+        x, y = shifted(job.x, row * job.x_stride), shifted(job.y, row * job.y_stride)
+        out = shifted(job.out, row * width)
+        for k in range(0, width, LANES):
+            store(out, k, load(x, k) * load(y, k) if times else load(x, k) + load(y, k))
+
+
+@kernel(x=FLOATS, stride=INT, pool=FLOATS, slots=INTS, rows=INT, width=INT)
+def _scatter(job: Any, part: int, parts: int) -> None:
+    width = job.width
+    for row in share(job.rows, part, parts):
+        x, out = shifted(job.x, row * job.stride), shifted(job.pool, job.slots[row] * width)
+        for k in range(0, width, LANES):
+            store(out, k, load(x, k))

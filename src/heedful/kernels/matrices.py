@@ -1,0 +1,145 @@
+"""Weights in 8 bits, laid out for the products."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from heedful.kernels.compiling import BYTES, FLOATS, INT, INTS, helper
+from heedful.kernels.launch import address, kernel, share
+from heedful.kernels.rounding import peaks
+from heedful.kernels.tiles import GROUP, PANEL, WEIGHT_OFFSET
+from heedful.kernels.vector import LANES, as_groups, keep, load, rounded, shifted, start_of, store
+
+Release = Callable[[Tensor], None]  # is given each piece of the float weights once it has been read
+_PIECE = 2**21  # weights
+_FINE = 254  # steps of a remainder in one step of a weight
+
+
+class Int8Matrix:
+    """A weight matrix [width, depth] in 8 bits, with a scale for each of its `width` outputs."""
+
+    def __init__(self, weight: Tensor, release: Release = lambda _: None) -> None:
+        self._pack(weight.detach(), release, None, None)
+
+    def _pack(
+        self, weight: Tensor, release: Release, columns: Tensor | None, remainders: Tensor | None
+    ) -> None:
+        self.width, self.depth = weight.shape
+        panels, depth = -(-self.width // PANEL), -(-self.depth // LANES) * LANES
+        self.panels = torch.empty(panels, depth // GROUP, PANEL, GROUP, dtype=torch.int8)
+        self.scales = torch.empty(panels * PANEL, dtype=torch.float32)
+        step = PANEL * max(1, _PIECE // (PANEL * depth)) if weight.is_contiguous() else self.width
+        for top in range(0, self.width, step):
+            piece = weight[top : top + step].to(torch.float32).contiguous()
+            _pack(
+                *(address(piece, len(piece), self.depth), len(piece), self.depth),
+                *(self.panels[top // PANEL].data_ptr(), self.scales[top].data_ptr()),
+                *(address(columns, 2, self.depth), columns is not None),
+                0 if remainders is None else remainders[top].data_ptr(),
+                work=piece.numel(),
+            )
+            release(weight[top : top + step])
+
+
+class Int8Table(Int8Matrix):
+    """A table of embeddings, which also keeps what rounding left over, in 8 more bits.
+
+    Each column's mean and spread are kept apart as floats: some columns are nearly constant, and
+    meet very large activations.
+    """
+
+    def __init__(self, weight: Tensor, release: Release = lambda _: None) -> None:
+        weight = weight.detach()
+        runs = range(0, len(weight), max(256, len(weight) // 8))  # few pages of the file are read
+        sample = torch.cat([weight[top : top + 256] for top in runs]).float()
+        spreads = sample.std(0, correction=0)
+        spreads = spreads.clamp(min=max(1e-12, float(spreads.mean()) / 16))
+        self.columns = torch.stack([sample.mean(0), spreads])
+        self.remainders = torch.empty(weight.shape, dtype=torch.int8)
+        self._pack(weight, release, self.columns, self.remainders)
+
+    @property
+    def job(self) -> tuple[int, ...]:
+        """The values of the fields in TABLE."""
+        tensors = self.panels, self.scales, self.columns, self.remainders
+        return *(x.data_ptr() for x in tensors), self.depth
+
+    def look_up(self, ids: Tensor) -> Tensor:
+        """Rows of the table, true to 16 bits: [len(ids), depth]"""
+        listed = ids.tolist()
+        if not 0 <= min(listed, default=0) <= max(listed, default=0) < self.width:
+            raise IndexError("a token is outside the vocabulary")
+        ids, out = ids.long().contiguous(), self.scales.new_empty((len(listed), self.depth))
+        _look_up(*self.job, ids.data_ptr(), len(listed), out.data_ptr(), work=8 * out.numel())
+        return out
+
+
+TABLE = {"panels": BYTES, "scales": FLOATS, "columns": FLOATS, "remainders": BYTES, "depth": INT}
+
+
+@helper
+def restore(job: Any, row: int, space: Any, out: Any) -> None:
+    """out[:depth] = one row of a TABLE. `space` is for its bytes, padded to whole vectors."""
+    depth, padded = job.depth, -(-job.depth // LANES) * LANES
+    source = as_groups(
+        shifted(job.panels, row // PANEL * PANEL * padded + row % PANEL * GROUP), GROUP
+    )
+    groups = as_groups(space, GROUP)
+    for group in range(padded // GROUP):
+        groups[group] = source[group * PANEL]
+    fine, scale = shifted(job.remainders, row * depth), job.scales[row]
+    means, spreads = job.columns, shifted(job.columns, depth)
+    for k in range(depth):
+        steps = np.float32(np.int8(space[k] - WEIGHT_OFFSET)) + fine[k] * np.float32(1 / _FINE)
+        out[k] = means[k] + spreads[k] * scale * steps
+
+
+@kernel(**TABLE, ids=INTS, rows=INT, out=FLOATS)
+def _look_up(job: Any, part: int, parts: int) -> None:
+    space = np.empty(job.depth + LANES, np.int8)
+    for row in share(job.rows, part, parts):
+        restore(job, job.ids[row], start_of(space), shifted(job.out, row * job.depth))
+    keep(space)
+
+
+@kernel(
+    weights=FLOATS,
+    rows=INT,
+    depth=INT,
+    panels=BYTES,
+    scales=FLOATS,
+    columns=FLOATS,
+    is_table=INT,
+    remainders=BYTES,
+)
+def _pack(job: Any, part: int, parts: int) -> None:
+    depth, padded = job.depth, -(-job.depth // LANES) * LANES
+    floats, integers = np.zeros(padded, np.float32), np.empty(2 * padded, np.int8)
+    x, coarse, fine = start_of(floats), start_of(integers), shifted(start_of(integers), padded)
+    panels, means, spreads = (
+        share(-(-job.rows // PANEL), part, parts),
+        job.columns,
+        shifted(job.columns, depth),
+    )
+    for row in range(panels.start * PANEL, panels.stop * PANEL):
+        weights = shifted(job.weights, min(row, job.rows - 1) * depth)  # the last fills its panel
+        for k in range(depth):
+            x[k] = (weights[k] - means[k]) / spreads[k] if job.is_table else weights[k]
+        peak, _ = peaks(x, padded)
+        job.scales[row], factor = peak / 127, np.float32(127) / peak
+        for k in range(0, padded, LANES):
+            steps = load(x, k) * factor
+            store(coarse, k, rounded(steps) + WEIGHT_OFFSET)
+            store(fine, k, rounded((steps - rounded(steps)) * _FINE))
+        out = as_groups(
+            shifted(job.panels, row // PANEL * PANEL * padded + row % PANEL * GROUP), GROUP
+        )
+        for group in range(padded // GROUP):
+            out[group * PANEL] = as_groups(coarse, GROUP)[group]
+        remainders = shifted(job.remainders, row * depth)
+        for k in range(depth if job.is_table and row < job.rows else 0):
+            remainders[k] = fine[k]
+    keep((floats, integers))
