@@ -73,7 +73,7 @@ class Kernel:
             return
         threads = threads_for(work)
         plan = team.new_plan(1, arguments[self._rows], threads)
-        self.layout.pack_into(plan, plan.strides[0], self.entry, *arguments)
+        self.layout.pack_into(plan.data, plan.strides[0], self.entry, *arguments)
         team.run(plan, threads)
 
 

@@ -38,7 +38,7 @@ def new_plan(steps: int, rows: int, threads: int) -> NDArray[np.int64]:
 
 
 def run(plan: NDArray[np.int64], threads: int) -> None:
-    entry, pointer = _entry(), ctypes.addressof(ctypes.c_char.from_buffer(plan))
+    entry, pointer = _entry(), ctypes.addressof(ctypes.c_char.from_buffer(plan.data))
     if threads == 1:
         _ENTRY(entry)(pointer)
     elif team := _openmp_team():

@@ -12,7 +12,7 @@ from torch import Tensor, distributed, nn
 
 from heedful import kernels
 from heedful.checkpoints.model import choose_device
-from heedful.kernels.launch import cpu_quota
+from heedful.kernels.team import cpu_quota
 from heedful.model import Block
 
 
