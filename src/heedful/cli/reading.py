@@ -104,7 +104,7 @@ def tag(
     write(results, items, files, plain)
 
 
-def fill(*texts: str, top_k: int = 5, files: Files = _FILES, running: Running = _RUNNING) -> None:
+def fill(*texts: str, top_k: int = 5, max_tokens: int = 1, files: Files = _FILES, running: Running = _RUNNING) -> None:
     """Suggest words for each [MASK].
 
     ```
@@ -115,6 +115,8 @@ def fill(*texts: str, top_k: int = 5, files: Files = _FILES, running: Running = 
     ----------
     top_k
         The number of candidates for each mask.
+    max_tokens
+        Also offer words that take up to this many tokens.
     """
 
     def plain(result: Any) -> str:
@@ -122,7 +124,7 @@ def fill(*texts: str, top_k: int = 5, files: Files = _FILES, running: Running = 
         return "\t".join(lists)
 
     items = Items(texts, files)
-    write(items.run("fill", running, top_k=top_k), items, files, plain)
+    write(items.run("fill", running, top_k=top_k, max_tokens=max_tokens), items, files, plain)
 
 
 def answer(
