@@ -6,12 +6,12 @@
     python -m benchmarks.engines DATA --report              # the table and chart of earlier runs
 
 DATA holds the data sets of docs/performance.md. The first run of a job converts the checkpoint for
-each peer and searches for the peer's fastest settings. The work folder keeps both, with
-results.json and ratios.svg. A result is kept only if all the job's engines ran side by side.
+each peer and searches for the peer's fastest settings. The work folder keeps both, with the
+machine's limits, results.json and ratios.svg, so it serves one machine. A result is kept only if
+all the job's engines ran side by side.
 """
 
 import argparse
-import functools
 import json
 import sys
 import time
@@ -62,7 +62,6 @@ def main() -> None:
     path = options.work / "results.json"
     kept = json.loads(path.read_text()) if path.exists() else {}
     shown = [kept[name] for name in names if name in kept and options.report]
-    measured = functools.cache(limits.measure)
     for name in [] if options.report else names:
         job, start = JOBS[name], time.perf_counter()
         engines = [engine for engine in (HEEDFUL, *job.peers) if engine in options.engines]
@@ -71,7 +70,8 @@ def main() -> None:
             continue
         threads, rounds = job.threads or options.threads, options.rounds or job.rounds
         job = replace(job, model=str(model), threads=threads, rounds=rounds)
-        shown.append(race(name, job, engines, options.data, options.work, measured(threads)))
+        machine = limits.best_so_far(threads, options.work)
+        shown.append(race(name, job, engines, options.data, options.work, machine))
         rows = report.table(shown[-1:]).split("\n", 2)[2]
         print(f"{name}: {time.perf_counter() - start:.0f} s\n{rows}", file=sys.stderr)
         if len(engines) > len(job.peers):

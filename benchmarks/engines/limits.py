@@ -1,9 +1,11 @@
 """What the machine can do at best, and the least time in which it could do a job."""
 
+import json
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -29,13 +31,22 @@ class Limits:
     int8: float
 
 
-def measure(threads: int) -> Limits:
+def best_so_far(threads: int, work: Path) -> Limits:
+    """Measure again and keep the highest figures, since a shared machine is often below them."""
+    path, found = work / f"limits-{threads}.json", vars(_measure(threads))
+    if path.exists():
+        found = {key: max(x, found[key]) for key, x in json.loads(path.read_text()).items()}
+    path.write_text(json.dumps(found))
+    return Limits(**found)
+
+
+def _measure(threads: int) -> Limits:
     steps, parts = 4_000_000, np.array_split(np.ones(_MEMORY // 4, np.float32), threads)
 
     def fastest(work: Callable[[int], Any]) -> float:
         times = []
         with ThreadPoolExecutor(threads) as pool:
-            for _ in range(6):  # the first compiles
+            for _ in range(12):  # the first compiles
                 start = time.perf_counter()
                 list(pool.map(work, range(threads)))
                 times.append(time.perf_counter() - start)

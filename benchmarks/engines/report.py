@@ -48,7 +48,7 @@ def table(results: list[Result]) -> str:
 
 
 def method(results: list[Result]) -> str:
-    """The machine's limits as last measured, and the peers' versions and settings."""
+    """The machine's limits, and the peers' versions and settings."""
     lines = [
         f"{threads} thread{'s' * (threads > 1)}: {x['bandwidth'] / 1e9:.0f} GB/s from memory, "
         f"{x['float32'] / 1e9:.0f} GFLOP/s in float32, {x['int8'] / 1e9:.0f} GOP/s in int8."
