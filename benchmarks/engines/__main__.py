@@ -20,10 +20,10 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.engines import limits, report
+from benchmarks.engines import report
 from benchmarks.engines.jobs import ENGINES, HEEDFUL, JOBS, MAIN, WIDE
 from benchmarks.engines.race import race
-from heedful import kernels
+from heedful import HeedfulError, kernels
 
 GROUPS = {"main": MAIN, "wide": WIDE}
 
@@ -70,8 +70,7 @@ def main() -> None:
             continue
         threads, rounds = job.threads or options.threads, options.rounds or job.rounds
         job = replace(job, model=str(model), threads=threads, rounds=rounds)
-        machine = limits.best_so_far(threads, options.work)
-        shown.append(race(name, job, engines, options.data, options.work, machine))
+        shown.append(race(name, job, engines, options.data, options.work))
         rows = report.table(shown[-1:]).split("\n", 2)[2]
         print(f"{name}: {time.perf_counter() - start:.0f} s\n{rows}", file=sys.stderr)
         if len(engines) > len(job.peers):
@@ -82,4 +81,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except HeedfulError as error:
+        sys.exit(str(error))

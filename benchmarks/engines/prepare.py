@@ -91,7 +91,7 @@ def _axes(engine: str, job: Job) -> list[list]:
         halves = [job.threads >> n for n in range(1, job.threads.bit_length())]
         axes.append(axis("threads", job.threads, halves))
     if engine == LLAMA:
-        axes += [axis("flash_attention", False, [True]), axis("cache", "F16", ["F32"])]
+        axes += [axis("flash_attention", True, [False]), axis("cache", "F16", ["F32"])]
         if job.length:
             axes.append(axis("batch_tokens", 512, [256, 128, 64], [1024]))
         if several and job.tokens:

@@ -11,7 +11,7 @@ from typing import Any
 
 from benchmarks.engines.inputs import rounds_of
 from benchmarks.engines.jobs import HEEDFUL, TRANSFORMERS, Job
-from benchmarks.engines.limits import Limits, least_seconds
+from benchmarks.engines.limits import best_so_far, least_seconds
 from benchmarks.engines.prepare import settings_for, version_of, warm_up, weights_for
 from benchmarks.engines.quality import Judge
 from benchmarks.engines.runners.heedful import Runner
@@ -21,9 +21,8 @@ _BEATEN = 0.6  # of the fastest peer's speed; a slower one leaves after two roun
 Turns = dict[str, list[tuple[list[str], Turn]]]  # each engine's texts and results, round by round
 
 
-def race(
-    name: str, job: Job, engines: list[str], data: Path, work: Path, limits: Limits
-) -> dict[str, Any]:
+def race(name: str, job: Job, engines: list[str], data: Path, work: Path) -> dict[str, Any]:
+    best_so_far(job.threads, work)  # before the job and after it
     judge = Judge(job)
     rounds, answers = rounds_of(job, data, judge.model)
     weights = {engine: weights_for(engine, job, work) for engine in engines}
@@ -56,6 +55,7 @@ def race(
             "beyond_imports": last.peak - last.imports,
             "quality": judge(outputs, answers) if whole else "",
         }
+    limits = best_so_far(job.threads, work)
     shares = [
         least_seconds(job, judge.model, limits, texts, turn.outputs) / turn.seconds
         for texts, turn in ([] if job.whole_process else turns.get(HEEDFUL, []))

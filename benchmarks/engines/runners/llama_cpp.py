@@ -19,7 +19,7 @@ class Runner(Peer):
         self,
         job: Job,
         weights: str,
-        flash_attention: bool = False,
+        flash_attention: bool = True,
         cache: str = "F16",
         batch_tokens: int = 512,
         shared_cache: bool = False,
