@@ -23,7 +23,7 @@ from heedful.text.tokenizer import UNKNOWN, Input, Tokenizer
 
 _SENTINEL = "<extra_id_{}>"  # T5 numbers its gaps, and its decoder writes them out in turn
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
-_GAP = -1
+GAP = -1  # stands for a mask among token ids
 _LONGEST_WORD = 16  # tokens; the work grows with the square
 _BEAM = 8  # beginnings of words that are followed up
 
@@ -79,7 +79,7 @@ def fill(
         pieces = masks.split(text)
         if len(pieces) == 1 and text.strip():
             raise HeedfulError(f"Item {number} has no [MASK] to fill: {text!r:.60}")
-        ids = [i for piece in pieces[:-1] for i in (*tokenizer.encode(piece.rstrip(" ")), _GAP)]
+        ids = [i for piece in pieces[:-1] for i in (*tokenizer.encode(piece.rstrip(" ")), GAP)]
         room = loaded.config.context - (max_tokens - 1)
         parts = views(loaded, [ids + tokenizer.encode(pieces[-1])], max(1, room))
         return pieces, [view for view in parts if _gaps(view)]
@@ -89,7 +89,7 @@ def fill(
         if numbered:
             logits = [_sentinel_scores(loaded, view, wordless) for view in batch]
         else:
-            logits = list(_scores(loaded, [view.input for view in batch], [*map(_gaps, batch)]))
+            logits = list(gap_scores(loaded, [view.input for view in batch], [*map(_gaps, batch)]))
         results = []
         for view, scores in zip(batch, logits, strict=True):
             probabilities = scores.softmax(-1)
@@ -98,7 +98,7 @@ def fill(
             table = torch.stack([values.double(), tokens.double()], dim=-1)
             for length in range(2, max_tokens + 1):
                 words = [_words(loaded, view.input, row, length) for row in _gaps(view)]
-                table = torch.cat([pad(table, (0, 1), value=_GAP), torch.stack(words)], dim=1)
+                table = torch.cat([pad(table, (0, 1), value=GAP), torch.stack(words)], dim=1)
             results.append(table)
         return results
 
@@ -114,7 +114,7 @@ def _candidates(tokenizer: Tokenizer, rows: list[list[float]]) -> tuple[Candidat
     """Best first. Pieces are passed over if they spell a word that is offered already."""
     found: list[Candidate] = []
     for score, *tokens in sorted(rows, key=lambda row: -row[0]):
-        ids = tuple(int(token) for token in tokens if token != _GAP)
+        ids = tuple(int(token) for token in tokens if token != GAP)
         text = tokenizer.decode(ids).strip()
         if len(ids) == 1 or (score > 0 and all(text != other.text for other in found)):
             found.append(Candidate(text, ids[0], score, ids))
@@ -129,16 +129,16 @@ def _wordless(tokenizer: Tokenizer, outputs: int) -> list[int]:
 
 def _gaps(view: View) -> list[int]:
     owned = view.rows(view.windows[0].owned)
-    return [row for row in range(owned.start, owned.stop) if view.input.ids[row] == _GAP]
+    return [row for row in range(owned.start, owned.stop) if view.input.ids[row] == GAP]
 
 
-def _scores(model: Model, inputs: list[Input], rows: list[list[int]]) -> tuple[Tensor, ...]:
+def gap_scores(model: Model, inputs: list[Input], rows: list[list[int]]) -> tuple[Tensor, ...]:
     """The head's scores at some of each input's gaps."""
     if model.config.positions == "xl":
         states = _query_stream(model, inputs)
     else:
         mask = model.tokenizer.mask or 0
-        masked = [replace(x, ids=[mask if i == _GAP else i for i in x.ids]) for x in inputs]
+        masked = [replace(x, ids=[mask if i == GAP else i for i in x.ids]) for x in inputs]
         states = hidden_states(model, masked)
     chosen = [state[some] for state, some in zip(states, rows, strict=True)]
     return model.module.head(torch.cat(chosen)).cpu().split([*map(len, rows)])
@@ -147,7 +147,7 @@ def _scores(model: Model, inputs: list[Input], rows: list[list[int]]) -> tuple[T
 def _query_stream(model: Model, inputs: list[Input]) -> list[Tensor]:
     """XLNet has learned no mask token. Each gap is a query that sees all the words and no gap."""
     tokens = Packed.of([x.ids for x in inputs], [x.segments for x in inputs], model.device)
-    asking = (tokens.ids == _GAP).cpu().numpy()
+    asking = (tokens.ids == GAP).cpu().numpy()
     order = Order(counting(tokens.lengths), ranks=asking.astype(np.int64), asking=asking)
     hidden = model.module.encode(replace(tokens, ids=tokens.ids.clamp(min=0), order=order))
     return list(tokens.split(hidden))
@@ -157,11 +157,11 @@ def _words(model: Model, text: Input, row: int, length: int) -> Tensor:
     """Beam search for a word of `length` tokens: the gap is widened, and filled from the left."""
     begins, continues = _word_pieces(model.tokenizer, model.config.outputs)
     segments = text.segments[:row] + [text.segments[row]] * length + text.segments[row + 1 :]
-    scores, words = torch.ones(1), torch.full((1, length), _GAP)
+    scores, words = torch.ones(1), torch.full((1, length), GAP)
     for place in range(length):
         tried = [text.ids[:row] + word + text.ids[row + 1 :] for word in words.tolist()]
         inputs = [replace(text, ids=ids, segments=segments) for ids in tried]
-        logits = torch.cat(_scores(model, inputs, [[row + place]] * len(inputs)))
+        logits = torch.cat(gap_scores(model, inputs, [[row + place]] * len(inputs)))
         joint = scores[:, None] * logits.softmax(-1) * (continues if place else begins)
         scores, best = joint.flatten().topk(min(_BEAM, joint.numel()))
         words = words[best // logits.shape[1]]
@@ -182,7 +182,7 @@ def _word_pieces(tokenizer: Tokenizer, outputs: int) -> tuple[Tensor, Tensor]:
 
 def _sentinel_scores(model: Model, view: View, wordless: list[int]) -> Tensor:
     """Each gap's first token, given the best token for the gaps before it."""
-    rows = [row for row, token in enumerate(view.input.ids) if token == _GAP]
+    rows = [row for row, token in enumerate(view.input.ids) if token == GAP]
     sentinels = [model.tokenizer.controls.get(_SENTINEL.format(n)) for n in range(len(rows))]
     source, target = list(view.input.ids), [model.start]
     for row, sentinel in zip(rows, sentinels, strict=True):
