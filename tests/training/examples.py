@@ -2,10 +2,14 @@
 
 import json
 import random
+import signal
+from contextlib import contextmanager
 
+import pytest
 import safetensors.torch
 
 import heedful
+from heedful.training.optimizers import Optimizer
 
 NOUNS = dict(cat="Katze", dog="Hund", owl="Eule", fox="Fuchs", hen="Huhn", cow="Kuh")
 NAMES = ["Ada", "Bob", "Cyd", "Dov"]
@@ -60,7 +64,8 @@ def write(task, folder, count=300):
 
 
 def train(task, folder, out="model", count=300, **options):
-    shape = {k: v for k, v in TINY.items() if "base" not in options or k not in ("width", "layers")}
+    tuning = options.keys() & {"base", "teacher"}
+    shape = {k: v for k, v in TINY.items() if not tuning or k not in ("width", "layers")}
     files = write(task, folder, count)
     return heedful.train(
         task.replace("regress", "classify"), *files, out=folder / out, **shape | options
@@ -70,3 +75,22 @@ def train(task, folder, out="model", count=300, **options):
 def state(result):
     folder = getattr(result, "out", result)
     return safetensors.torch.load_file(folder / "resume.safetensors")
+
+
+def at_step(patch, number, act):
+    update = Optimizer.update
+
+    def watched(self, step, factor):
+        update(self, step, factor)
+        if step == number:
+            act(self)
+
+    patch.setattr(Optimizer, "update", watched)
+
+
+@contextmanager
+def interrupted_at(step):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        at_step(patch, step, lambda _: signal.raise_signal(signal.SIGINT))
+        yield

@@ -18,28 +18,14 @@ from heedful.data.examples import Labelled
 from heedful.training import recipes
 from heedful.training.choices import Choices
 from heedful.training.objectives import Classify
-from heedful.training.optimizers import Optimizer
 from heedful.training.survey import Survey
-from tests.training.examples import state, train, write
+from tests.training.examples import at_step, interrupted_at, state, train, write
 
 SAMPLE = Path(__file__).with_name("format-1")
 
 
-def at_step(patch, number, act):
-    update = Optimizer.update
-
-    def watched(self, step, factor):
-        update(self, step, factor)
-        if step == number:
-            act(self)
-
-    patch.setattr(Optimizer, "update", watched)
-
-
 def interrupted(step, *arguments, **options):
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        at_step(patch, step, lambda _: signal.raise_signal(signal.SIGINT))
+    with interrupted_at(step):
         train(*arguments, **options)
 
 

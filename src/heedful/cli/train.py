@@ -13,10 +13,14 @@ from heedful.training.choices import Choices
 
 _CHOICES, _TABLE = Choices(), Table()
 _GROUP = Group("Choices (the recipe makes those that are left out)", sort_key=2)
+_TASKS = Literal["translate", "lm", "mlm", "classify", "tag", "answer", "demo"]
+_PRETEXTS = Literal[
+    "sentence-order", "gap-sentences", "permutation", "neighbours", "cbow", "skip-gram"
+]
 
 
 def train(
-    task: Literal["translate", "lm", "mlm", "classify", "tag", "answer", "demo"],
+    task: Literal[_TASKS, _PRETEXTS],
     /,
     *files: Path,
     out: Path,
@@ -39,6 +43,9 @@ def train(
     heedful train demo --out dates
     heedful train translate train.en train.de --valid val.en val.de --minutes 5 --out en-de
     heedful train classify reviews.csv --base distilbert/distilbert-base-uncased --out mood
+    heedful train classify reviews.csv --teacher mood --out small-mood
+    heedful train classify photos --base google/vit-base-patch16-224 --out pets
+    heedful train skip-gram corpus.txt --out words
     ```
 
     Parameters
@@ -46,7 +53,7 @@ def train(
     task
         What to learn. demo is a small task that needs no files.
     files
-        The training data.
+        The training data. For pictures, a folder with a folder for each class.
     out
         The folder for the model.
     valid

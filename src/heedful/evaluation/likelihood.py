@@ -9,8 +9,9 @@ from torch import Tensor
 from heedful.checkpoints.model import Model
 from heedful.errors import HeedfulError
 from heedful.evaluation.metrics import Report, likelihood
+from heedful.tasks.fill import GAP, gap_scores
 from heedful.tasks.languages import Direction
-from heedful.tasks.reading import View, head_scores, read, views
+from heedful.tasks.reading import View, read, views
 from heedful.tasks.score import score
 
 _MASKED = 0.15
@@ -48,8 +49,8 @@ def target_loss(
 
 def masked_loss(model: Model, lines: Iterable[str], *, batch_size: int | None = None) -> Report:
     """Each line with 15% of its tokens masked, and the same ones on every run."""
-    mask, chance = model.tokenizer.mask, random.Random(0)
-    if mask is None:
+    chance = random.Random(0)
+    if model.tokenizer.mask is None:
         raise HeedfulError(f"{model.name} has no mask token. Choose another model.")
     hidden: dict[int, dict[int, int]] = {}  # for each view in flight, the tokens of its masked rows
 
@@ -61,11 +62,11 @@ def masked_loss(model: Model, lines: Iterable[str], *, batch_size: int | None = 
                 rows = chance.sample(owned, min(len(owned), max(1, round(_MASKED * len(owned)))))
                 hidden[id(view)] = {row: view.input.ids[row] for row in rows}
                 for row in rows:
-                    view.input.ids[row] = mask
+                    view.input.ids[row] = GAP
             yield None, parts
 
     def compute(batch: list[View]) -> list[Tensor]:
-        logits = head_scores(model, batch, lambda view: list(hidden[id(view)]))
+        logits = gap_scores(model, [v.input for v in batch], [list(hidden[id(v)]) for v in batch])
         results = []
         for view, scores in zip(batch, logits, strict=True):
             wanted = torch.tensor(list(hidden.pop(id(view)).values()), dtype=torch.long)

@@ -10,6 +10,12 @@ from heedful.errors import HeedfulError, require_choice, require_count
 BUDGET = ("minutes", "steps", "epochs")
 _BLOCKS = ("heads", "feed_forward", "positions", "pre_norm", "residual")  # only a Transformer's
 SHAPE = ("architecture", "width", "layers", "decoder_layers", *_BLOCKS, "score", "window")
+WORD_TASKS = ("cbow", "skip-gram")
+_WITH_TWO_STACKS = ("translate", "gap-sentences", "neighbours")
+_TEACHABLE = ("translate", "lm", "mlm", "classify", "tag", "answer")
+_NOT_FOR_WORDS = (*(name for name in SHAPE if name not in ("width", "window")), "preset", "recipe")
+_NOT_FOR_WORDS += ("tokenizer", "vectors", "lora", "dropout", "optimizer", "label_smoothing")
+_NOT_FOR_WORDS += ("precision", "shard", "gflops")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +33,10 @@ class Choices:
         With --minutes, size the model for a machine this fast, instead of testing this one.
     base
         Fine-tune this checkpoint. Without it, training starts from nothing.
+    teacher
+        Distil this trained model into a student with half its layers, or with --layers.
+    vectors
+        Start the embeddings from this file of word vectors, in word2vec's text format.
     lora
         Train only low-rank changes to the base's matrices, and merge them in when saving.
     lora_rank
@@ -48,7 +58,7 @@ class Choices:
     tokenizer
         bpe (the default) or char. Either can write any character.
     vocabulary
-        The number of subwords to learn.
+        The number of subwords to learn, or for word vectors the most words.
     context
         The most tokens that the model reads at once.
     width
@@ -70,7 +80,7 @@ class Choices:
     score
         How attention rates a key for a query.
     window
-        Attend only to tokens at most this far away.
+        Attend only to tokens at most this far away. For word vectors, the reach of a context; 5.
     dropout
         The share of activations that is zeroed.
     batch_size
@@ -104,6 +114,8 @@ class Choices:
     epochs: float | None = None
     gflops: float | None = None
     base: str | None = None
+    teacher: str | None = None
+    vectors: str | None = None
     lora: bool | None = None
     lora_rank: int | None = None
     freeze: bool | None = None
@@ -154,13 +166,22 @@ class Choices:
     def check_use(self, task: str) -> None:
         """Refuse options that cannot act in a new run."""
         given = self.given()
-        scratch = (*SHAPE, "preset", "tokenizer", "vocabulary", "recipe", "gflops")
+        scratch = (*SHAPE, "preset", "tokenizer", "vocabulary", "recipe", "gflops", "vectors")
+        inherited = [name for name in scratch if not name.endswith("layers")]
         kind = self.architecture or "transformer"
         if kind != "transformer" and task != "translate":
             raise HeedfulError(f"--architecture {kind} only translates.")
         idle = [
             (scratch, self.base, "with --base, which has its own shape, tokenizer and recipe"),
             ((*_BLOCKS, "preset", "recipe"), kind != "transformer", f"in the architecture {kind}"),
+            (
+                (*inherited, "base", "lora", "freeze", "next_sentence"),
+                self.teacher,
+                "with --teacher",
+            ),
+            (("teacher",), task not in _TEACHABLE, f"for {task}"),
+            (_NOT_FOR_WORDS, task in WORD_TASKS, f"for {task}"),
+            (("vectors",), self.tokenizer == "char", "with characters for tokens"),
             (("cell",), not kind.startswith("lstm"), f"in the architecture {kind}"),
             (("kernel",), kind != "conv", f"in the architecture {kind}"),
             (("score", "window"), kind == "lstm", "in the architecture lstm: try lstm-attention"),
@@ -171,8 +192,8 @@ class Choices:
             (("freeze",), task not in ("classify", "tag", "answer"), f"for {task}"),
             (("vocabulary",), self.tokenizer == "char", "with characters for tokens"),
             (("next_sentence",), task != "mlm", f"for {task}"),
-            (("decoder_layers",), task != "translate", f"for {task}"),
-            (("label_smoothing",), task == "answer", f"for {task}"),
+            (("decoder_layers",), task not in _WITH_TWO_STACKS, f"for {task}"),
+            (("label_smoothing",), task in ("answer", "sentence-order"), f"for {task}"),
             (
                 ("preset",),
                 self.recipe == "classic" and "transformer" not in str(self.preset),

@@ -3,22 +3,14 @@
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from heedful.evaluation.records import Record
 
-class Record(NamedTuple):
-    """One example. Each field is a sequence of int32; floats are kept as their bits."""
-
-    tokens: Any  # what the last stack reads
-    targets: Any = ()
-    rows: Any = ()  # the tokens that predict the targets; all of them if empty
-    source: Any = ()  # what a translator's encoder reads
-    segments: Any = ()
-    follows: Any = ()  # for next-sentence prediction: does the second passage follow the first?
-    features: Any = ()  # the hidden states of `rows`, when only the head is trained
+_STORED = Record._fields.index("features") + 1  # the fields in a file, which stopped runs rely on
 
 
 def bits(floats: Any) -> NDArray[np.int32]:
@@ -28,7 +20,7 @@ def bits(floats: Any) -> NDArray[np.int32]:
 class Corpus:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._ends = _mapped(path.with_suffix(".index"), np.int64).reshape(-1, len(Record._fields))
+        self._ends = _mapped(path.with_suffix(".index"), np.int64).reshape(-1, _STORED)
         self._values = _mapped(path, np.int32)
 
     @classmethod
@@ -40,7 +32,7 @@ class Corpus:
             written = 0
             for record in records:
                 ends = []
-                for field in record:
+                for field in record[:_STORED]:
                     if len(field):
                         written += values.write(np.asarray(field, np.int32).tobytes()) // 4
                     ends.append(written)
@@ -60,6 +52,11 @@ class Corpus:
         if column:
             return self._ends[:, column] - self._ends[:, column - 1]
         return self._ends[:, 0] - np.concatenate([[0], self._ends[:-1, -1]])[: len(self)]
+
+    def frequencies(self, vocabulary: int) -> NDArray[np.int64]:
+        """How often each token occurs, in a corpus that stores nothing else."""
+        parts = np.array_split(self._values, 1 + len(self._values) // 2**24)
+        return np.sum([np.bincount(part, minlength=vocabulary) for part in parts], axis=0)
 
 
 def _mapped(path: Path, dtype: Any) -> NDArray[Any]:

@@ -14,6 +14,7 @@ class RunFolder:
         self.path = path
         self.weights, self.plan = path / saved.WEIGHTS, path / "run.json"
         self.metrics, self.curve = path / "metrics.jsonl", path / "curve.png"
+        self.vectors = path / "vectors.txt"
         self.events = path / "tensorboard"
         self.state = path / "resume.safetensors"
         self.tokens = path / ".tokens"  # users' text, so it is removed when the run ends
@@ -34,6 +35,7 @@ class RunFolder:
             self.weights,
             self.metrics,
             self.curve,
+            self.vectors,
             self.events,
             self.tokens,
         ]
@@ -43,6 +45,9 @@ class RunFolder:
         """`overwrite` replaces a model, never files that only share a name with a model's."""
         if self.path.exists() and not self.path.is_dir():
             raise HeedfulError(f"{self.path} is a file. --out names a folder.")
+        for given in inputs:
+            if given.is_dir() and self.path.resolve().is_relative_to(given.resolve()):
+                raise HeedfulError(f"--out would become a part of {given}. Choose another folder.")
         found = [path for path in self._contents() if path.exists()]
         is_model = self.plan in found or self.weights in found
         read = {path.resolve() for path in inputs}

@@ -1,5 +1,7 @@
 """The weights that a run begins with."""
 
+import re
+
 import torch
 from torch import nn
 
@@ -7,7 +9,10 @@ from heedful.baselines import build
 from heedful.checkpoints.model import Model
 from heedful.checkpoints.saved import with_weights
 from heedful.model import Config, Transformer
+from heedful.training.distil import inherited
 from heedful.training.recipes import Plan
+
+_BLOCK = re.compile(r"^(en|de)coder\.blocks\.\d+\.")
 
 
 def first_weights(config: Config, plan: Plan, base: Model | None) -> Transformer:
@@ -24,13 +29,18 @@ def first_weights(config: Config, plan: Plan, base: Model | None) -> Transformer
     with torch.device("meta"):
         module = build(config)
     old = dict(base.module.named_parameters(remove_duplicate=False))
+    renamed = {  # a student has only some of the blocks
+        f"{side}.blocks.{own}.": f"{side}.blocks.{theirs}."
+        for side in ("encoder", "decoder")
+        for own, theirs in enumerate(inherited(config, base.config, side))
+    }
     numeric = "label_spread" in plan and len(base.config.labels) == 1
     same_labels = numeric or base.config.labels == config.labels
     fresh = "head." if base.config.task != config.task else () if same_labels else "head.output."
     weights = {}
     for name, empty in module.named_parameters():
         if not name.startswith(fresh):
-            weights[name] = old[name].detach().clone()
+            weights[name] = old[_BLOCK.sub(lambda m: renamed[m[0]], name)].detach().clone()
             if numeric and name.startswith("head.output."):  # in the units that `Rescaled` works in
                 weights[name] -= plan["label_mean"] * name.endswith("bias")
                 weights[name] /= plan["label_spread"]

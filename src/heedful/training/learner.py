@@ -3,26 +3,21 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from heedful.model import Linear, Packed, Transformer
-from heedful.training.corpus import Record
+from heedful.evaluation.records import ROUND, Record, joined, states
+from heedful.model import Linear, Transformer
+from heedful.model.layers import device_of
 
-# bfloat16 products on the CPU are compiled for each shape, so sizes are rounded up to few of them.
-_ROUND = 64
-_CHUNK = 512  # rows whose logits are in memory at once on the CPU
-
-
-def counts(records: Sequence[Record]) -> list[int]:
-    """The number of terms in each of the two losses."""
-    return [sum(len(r.targets) for r in records), sum(len(r.follows) for r in records)]
+CHUNK = 512  # rows whose logits are in memory at once on the CPU
 
 
 class Learner(nn.Module):
-    """A model, with what only training needs."""
+    """A model, with what only training needs. Of its two losses, the second may be idle."""
+
+    names = ("loss", "next_sentence_loss")
 
     def __init__(self, module: Transformer, plan: dict[str, Any]) -> None:
         super().__init__()
@@ -34,70 +29,58 @@ class Learner(nn.Module):
                 Linear(width, width, activation="tanh"), Linear(width, 2)
             )
 
+    @property
+    def device(self) -> torch.device:
+        return device_of(self.module)
+
+    def counts(self, records: Sequence[Record]) -> list[int]:
+        """The number of terms in each loss."""
+        return [sum(len(r.targets) for r in records), sum(len(r.follows) for r in records)]
+
     def forward(self, records: Sequence[Record]) -> Tensor:
-        """The objective's loss and next-sentence prediction's, each summed over its targets."""
-        device = self.module.embedding.weight.device
+        """The two losses, each summed over its terms."""
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed and self.training):
+            return torch.stack(self.losses(records))
 
-        def joined(field: str) -> Tensor:
-            return torch.from_numpy(np.concatenate([getattr(r, field) for r in records])).to(device)
+    def losses(self, records: Sequence[Record]) -> tuple[Tensor, Tensor]:
+        second = torch.zeros((), device=self.device)
+        if len(records[0].features):
+            features = joined(records, "features", self.device).view(torch.float32)
+            return self.head_loss(features.view(-1, self.module.config.width), records), second
+        x, firsts = states(self.module, records)
+        if len(records[0].follows):
+            second = self.pair_loss(self.next_sentence(firsts), records)
+        return self.head_loss(x, records), second
 
-        with torch.autocast(device.type, torch.bfloat16, enabled=self.mixed and self.training):
-            second = torch.zeros((), device=device)
-            if len(records[0].features):
-                x = joined("features").view(torch.float32).view(-1, self.module.config.width)
-            else:
-                x, firsts = self.features(records)
-                if len(records[0].follows):
-                    logits = self.next_sentence(firsts).float()
-                    second = functional.cross_entropy(
-                        logits, joined("follows").long(), reduction="sum"
-                    )
-            return torch.stack([self._loss(x, joined("targets"), records), second])
+    def pair_loss(self, logits: Tensor, records: Sequence[Record]) -> Tensor:
+        follows = joined(records, "follows", self.device).long()
+        return functional.cross_entropy(logits.float(), follows, reduction="sum")
 
-    def features(self, records: Sequence[Record]) -> tuple[Tensor, Tensor]:
-        """The hidden states that predict targets, and each record's first."""
-        device = self.module.embedding.weight.device
-        tokens, sources = [r.tokens for r in records], [r.source for r in records if len(r.source)]
-        segments = [r.segments for r in records if len(r.segments)]
-        if device.type == "cpu" and torch.is_autocast_enabled("cpu"):
-            total = sum(map(len, tokens))
-            step = min(_ROUND if total > 1024 else _ROUND // 4, self.module.config.context)
-            if sources or total % step:
-                for side in filter(None, (tokens, sources, segments)):  # a sequence with no targets
-                    side.append(np.zeros(step - sum(map(len, side)) % step, np.int32))
-        batch = Packed.of(tokens, segments or None, device)
-        source = Packed.of(sources, device=device) if sources else None
-        rows = [
-            start + (np.asarray(r.rows) if len(r.rows) else np.arange(len(r.tokens)))
-            for start, r in zip(batch.starts, records, strict=False)
-        ]
-        chosen = torch.from_numpy(np.concatenate(rows)).to(device)
-        if self.module.config.task == "classify":  # the last feed-forward layer can skip the rest
-            hidden = self.module.hidden(batch, source, chosen)
-            return hidden, hidden
-        hidden = self.module.hidden(batch, source)
-        return hidden.index_select(0, chosen), hidden[batch.starts[: len(records)]]
-
-    def _loss(self, x: Tensor, targets: Tensor, records: Sequence[Record]) -> Tensor:
-        head: Any = self.module.head
-        smoothing = self.smoothing if self.training else 0.0
+    def head_loss(self, x: Tensor, records: Sequence[Record]) -> Tensor:
         if self.module.config.predicts_tokens:
-            output = head.output
-            return TokenLoss.apply(
-                head.features(x), output.weight, output.bias, targets.long(), smoothing
-            )
-        with torch.autocast(
-            x.device.type, enabled=False
-        ):  # it is small, and a number needs its digits
-            scores = head(x.float())
+            return self.token_loss(self.module.head, x, records)
+        scores = label_scores(self.module, x, records)
+        targets = joined(records, "targets", self.device)
         if self.spread:
             return ((scores[:, 0] - targets.view(torch.float32)) / self.spread).square().sum()
-        if self.module.config.task == "answer":  # each softmax is over a record's tokens
-            parts = list(scores.split([len(r.tokens) for r in records]))
-            scores = nn.utils.rnn.pad_sequence(parts, True, -torch.inf).mT.flatten(0, 1)
         return functional.cross_entropy(
-            scores, targets.long(), reduction="sum", label_smoothing=smoothing
+            scores, targets.long(), reduction="sum", label_smoothing=self.smoothing * self.training
         )
+
+    def token_loss(self, head: Any, x: Tensor, records: Sequence[Record]) -> Tensor:
+        output, targets = head.output, joined(records, "targets", self.device).long()
+        smoothing = self.smoothing * self.training
+        return TokenLoss.apply(head.features(x), output.weight, output.bias, targets, smoothing)
+
+
+def label_scores(module: Transformer, x: Tensor, records: Sequence[Record]) -> Tensor:
+    """A row for each target, from a head that does not predict tokens."""
+    with torch.autocast(x.device.type, enabled=False):  # it is small, and a number needs its digits
+        scores = module.head(x.float())
+    if module.config.task != "answer":
+        return scores
+    parts = list(scores.split([len(r.tokens) for r in records]))  # each softmax is over a record
+    return nn.utils.rnn.pad_sequence(parts, True, -torch.inf).mT.flatten(0, 1)
 
 
 class TokenLoss(torch.autograd.Function):
@@ -120,8 +103,8 @@ class TokenLoss(torch.autograd.Function):
         dtype = torch.bfloat16 if mixed else x.dtype
         # Softmax ignores what all logits share, and without it they keep their digits in bfloat16.
         matrix = (weight - weight[::16].mean(0)).to(dtype)
-        x = functional.pad(x.to(dtype), (0, 0, 0, -count % _ROUND if mixed else 0))
-        learning, size = any(context.needs_input_grad), _CHUNK if x.is_cpu else 8 * _CHUNK
+        x = functional.pad(x.to(dtype), (0, 0, 0, -count % ROUND if mixed else 0))
+        learning, size = any(context.needs_input_grad), CHUNK if x.is_cpu else 8 * CHUNK
         loss, for_x = weight.new_zeros(()), torch.empty_like(x)
         for_weight, for_bias = (
             torch.zeros_like(p) if needed and p is not None else None

@@ -1,9 +1,10 @@
 """Everything before the first step: read the data, learn a tokenizer, tokenise and plan."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -17,15 +18,17 @@ from heedful.checkpoints.tokenizers import load_tokenizers
 from heedful.data.examples import Columns
 from heedful.errors import HeedfulError, require_choice
 from heedful.model import PRESETS
-from heedful.training import predecessors, recipes, start
-from heedful.training.choices import BUDGET, Choices
+from heedful.training import distil, predecessors, recipes, start
+from heedful.training.choices import BUDGET, WORD_TASKS, Choices
 from heedful.training.corpus import Corpus
 from heedful.training.folder import RunFolder
-from heedful.training.objectives import OBJECTIVES
+from heedful.training.objectives import OBJECTIVES, Objective, objective_for
 from heedful.training.recipes import Plan, Size
 from heedful.training.survey import Survey
 from heedful.training.team import Team
-from heedful.training.vocabulary import learn_tokenizer
+from heedful.training.translator import describe_translator
+from heedful.training.vectors import add_words
+from heedful.training.vocabulary import learn_tokenizer, learn_words
 
 _MAY_CHANGE = (
     *BUDGET,
@@ -47,49 +50,54 @@ class Data:
     source: str | None
     to: str | None
 
+    @property
+    def objective(self) -> type[Objective]:
+        return objective_for(self.task, self.task == "classify" and self.files[0].is_dir())
+
     def survey(self) -> Survey:
-        objective = OBJECTIVES[self.task]
+        objective = self.objective
         valid = objective.read(self.valid, self.columns) if self.valid else None
         return Survey(objective, lambda: objective.read(self.files, self.columns), valid)
 
 
-def prepare(data: Data, choices: Choices, folder: RunFolder, team: Team, survey: Survey) -> None:
-    """Nothing that the folder holds is touched until all of this has succeeded."""
-    objective, staged = OBJECTIVES[data.task], RunFolder(folder.clear_staging())
-    base = load(choices.base, device="cpu") if choices.base else None
+def prepare(
+    data: Data, choices: Choices, folder: RunFolder, team: Team, survey: Survey
+) -> Model | None:
+    """Nothing that the folder holds is touched until all this has succeeded. Returns the base."""
+    objective, staged = data.objective, RunFolder(folder.clear_staging())
+    plan: Plan = _first_plan(data.task, choices, team) | {"data": survey.digest}
+    base = load(plan["base"], device="cpu") if "base" in plan else None
     labels, numeric = start.choose_labels(survey, objective, base)
-    plan = _first_plan(data.task, choices, team) | numeric
-    plan["data"] = survey.digest
+    plan |= numeric
+    if numeric and choices.label_smoothing:
+        raise HeedfulError("--label-smoothing cannot act on scores.")
+    if objective.reads_pictures and (choices.context or not base):
+        raise HeedfulError(
+            "--context cannot act on pictures."
+            if base
+            else "Pictures need a --base, such as google/vit-base-patch16-224. Text comes in files."
+        )
     if base:
         kind = _copy_tokenizer(base, staged.path)
         description = start.describe_tuned(objective, plan, labels, base, kind, choices.context)
+        if choices.teacher:
+            description = distil.describe_student(description, base, plan)
     else:
-        plan.setdefault("tokenizer", "bpe")
-        plan.setdefault("vocabulary", recipes.vocabulary_for(survey.characters))
-        texts = (text for example in survey.sample() for text in objective.texts(example))
-        count = learn_tokenizer(
-            texts, data.task, plan["tokenizer"], plan["vocabulary"], staged.path
-        )
+        count = _learn_tokenizer(objective, survey, plan, staged.path)
         tokenizer, _ = load_tokenizers(staged.path, "")
         description = start.describe_fresh(objective, plan, labels, tokenizer, count)
     if data.task == "translate":
-        description = start.describe_translator(
+        description = describe_translator(
             description, survey, data.files, data.valid, data.source, data.to
         )
-    plan["skipped"] = _tokenise(survey, description, plan, staged)
-    size, longest = _measure(staged, len(objective.stacks), plan["next_sentence"])
-    if base:
-        plan |= recipes.fine_tuning(choices, size, base.config, "model_type" in base.settings)
-    else:
-        speed = recipes.measure_speed(team.device, plan["precision"], team.size, choices.gflops)
-        recipe = recipes if choices.architecture in (None, "transformer") else predecessors
-        plan |= recipe.from_nothing(data.task, choices, size, speed)
+    plan["skipped"] = _tokenise(survey, description, plan, staged, base)
+    size, longest = _measure(staged, len(objective.stacks) or 1, plan["next_sentence"])
+    plan |= _recipe(data.task, choices, size, base, team, plan["precision"])
+    if not base:
         if not (choices.context or choices.preset or objective.running_text):
             # It would read lengths that it has never seen badly; windows serve better.
             plan["context"] = max(longest, 256 if data.task == "translate" else 64)
         description = replace(description, config=start.with_shape(description.config, plan))
-    if numeric and choices.label_smoothing:
-        raise HeedfulError("--label-smoothing cannot act on scores.")
     if choices.muon_rate and plan["optimizer"] != "muon":
         raise HeedfulError("--muon-rate cannot act without --optimizer muon.")
     if description.settings.get("whole_texts"):
@@ -98,20 +106,55 @@ def prepare(data: Data, choices: Choices, folder: RunFolder, team: Team, survey:
     saved.write_description(staged.path, description)
     saved.write_versioned(staged.plan, plan)
     folder.install()
+    return base
+
+
+def _learn_tokenizer(objective: type[Objective], survey: Survey, plan: Plan, folder: Path) -> int:
+    """Returns the size of its vocabulary."""
+
+    def texts(examples: Iterable[Any]) -> Iterator[str]:
+        return (text for example in examples for text in objective.texts(example))
+
+    if plan["task"] in WORD_TASKS:
+        return learn_words(texts(survey.training()), plan.setdefault("vocabulary", 100_000), folder)
+    kind = plan.setdefault("tokenizer", "bpe")
+    size = plan.setdefault("vocabulary", recipes.vocabulary_for(survey.characters))
+    count = learn_tokenizer(texts(survey.sample()), plan["task"], kind, size, folder)
+    if "vectors" not in plan:
+        return count
+    writes = objective.running_text or objective.head == "generate"
+    return add_words(folder, Path(plan["vectors"]), texts(survey.sample()), writes)
+
+
+def _recipe(
+    task: str, choices: Choices, size: Size, base: Model | None, team: Team, precision: str
+) -> Plan:
+    if task in WORD_TASKS:
+        return recipes.word_vectors(choices, size)
+    if base:
+        return recipes.fine_tuning(choices, size, base.config, "model_type" in base.settings)
+    speed = recipes.measure_speed(team.device, precision, team.size, choices.gflops)
+    recipe = recipes if choices.architecture in (None, "transformer") else predecessors
+    return recipe.from_nothing(task, choices, size, speed)
 
 
 def _first_plan(task: str, choices: Choices, team: Team) -> Plan:
     """What has to be settled before the data can be tokenised."""
     if choices.preset:
         require_choice("preset", choices.preset, PRESETS)
-    return {
+    plan = {
         "task": task,
         "seed": 0,
         "context": (PRESETS[choices.preset] if choices.preset else OBJECTIVES[task]).context,
         "accumulate": 1,
         "precision": recipes.precision_for(team.device),
-        "next_sentence": task == "mlm" and not choices.base,
-    } | choices.given()
+        "next_sentence": task == "mlm" and not (choices.base or choices.teacher),
+    }
+    if task in WORD_TASKS:
+        plan |= {"precision": "float32", "window": 5}
+    if choices.teacher:  # the student starts from its weights
+        plan |= {"base": choices.teacher, "dropout": 0.0}
+    return plan | choices.given()
 
 
 def _measure(staged: RunFolder, stacks: int, paired: bool) -> tuple[Size, int]:
@@ -123,7 +166,10 @@ def _measure(staged: RunFolder, stacks: int, paired: bool) -> tuple[Size, int]:
     return size, max(int(x.max()) for x in lengths)
 
 
-def prepare_to_resume(data: Data, choices: Choices, folder: RunFolder, survey: Survey) -> None:
+def prepare_to_resume(
+    data: Data, choices: Choices, folder: RunFolder, survey: Survey
+) -> Model | None:
+    """Returns the teacher, if the run has one."""
     if not folder.plan.exists():
         raise HeedfulError(f"{folder.path} holds no run to resume.")
     plan, given = saved.read_versioned(folder.plan), choices.given()
@@ -147,11 +193,13 @@ def prepare_to_resume(data: Data, choices: Choices, folder: RunFolder, survey: S
         raise HeedfulError("The run began with Muon, which cannot go on with --shard.")
     if given.keys() & BUDGET:
         plan = {key: value for key, value in plan.items() if key not in BUDGET}
+    teacher = load(plan["teacher"], device="cpu") if "teacher" in plan else None
     if not folder.tokens.exists():
         staged = RunFolder(folder.clear_staging())
-        _tokenise(survey, saved.read_description(folder.path), plan, staged, folder.path)
+        _tokenise(survey, saved.read_description(folder.path), plan, staged, teacher, folder.path)
         staged.tokens.replace(folder.tokens)
     saved.write_versioned(folder.plan, plan | given)
+    return teacher
 
 
 def _copy_tokenizer(base: Model, target: Path) -> str:
@@ -167,6 +215,7 @@ def _tokenise(
     description: Description,
     plan: Plan,
     staged: RunFolder,
+    base: Model | None,
     home: Path | None = None,
 ) -> int:
     """Returns the number of training examples that are left out."""
@@ -175,14 +224,15 @@ def _tokenise(
     model = from_description(
         str(plan.get("base", "The model")), home or staged.path, description, empty
     )
-    objective = OBJECTIVES[plan["task"]](model, plan)
+    objective = objective_for(plan["task"], bool(description.config.patch_size))(model, plan)
     staged.tokens.mkdir()
     valid = Corpus.write(staged.tokens / "valid", objective.records(survey.valid))
     objective.skipped = 0
-    corpus = Corpus.write(staged.tokens / "train", objective.records(survey.training()))
+    examples = survey.training()
+    if base and "teacher" in plan and plan["task"] == "translate":
+        examples = distil.teachers_pairs(base, examples, description)
+    corpus = Corpus.write(staged.tokens / "train", objective.records(examples))
     if not len(corpus) or not len(valid):
-        raise HeedfulError(
-            f"No {'validation' if len(corpus) else 'training'} example can be used: each is empty "
-            f"or longer than the context of {objective.window} tokens."
-        )
+        part = "validation" if len(corpus) else "training"
+        raise HeedfulError(f"No {part} example can be used: {objective.unusable()}")
     return objective.skipped

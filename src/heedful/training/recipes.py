@@ -123,6 +123,24 @@ def from_nothing(task: str, choices: Choices, size: Size, speed: Speed) -> Plan:
     return plan | shape | given
 
 
+def word_vectors(choices: Choices, size: Size) -> Plan:
+    given = choices.given()
+    if not given.keys() & BUDGET:
+        given["epochs"] = min(20, max(1, round(10 * (2e5 / size.tokens) ** 0.3)))
+    words = min(max(2048, 2 * math.sqrt(size.tokens)), size.tokens / 8)  # in a batch
+    return {
+        "width": 128,
+        "dropout": 0.0,
+        "batch_size": max(1, round(words * size.examples / size.tokens)),
+        "optimizer": "adamw",
+        "learning_rate": 0.005,
+        "weight_decay": 0.0,
+        "warmup": 10,
+        "label_smoothing": 0.0,
+        "validations": 5,
+    } | given
+
+
 def fine_tuning(choices: Choices, size: Size, base: Config, pretrained: bool) -> Plan:
     """`pretrained` is false for a small model from here, which takes larger steps."""
     given = choices.given()
@@ -132,12 +150,14 @@ def fine_tuning(choices: Choices, size: Size, base: Config, pretrained: bool) ->
     rate = 5e-5 if base.width <= 768 else 2e-5
     if not pretrained or not base.scale_scores:  # T5's weights are an order of magnitude larger
         rate = 3e-4
+    if choices.teacher:  # half its blocks are gone, so it has further to go
+        rate *= 3
     batch_size = given.get("batch_size", 32 if size.examples >= 2000 else 16)
     passes = min(
         given.get("epochs", math.inf), given.get("steps", math.inf) * batch_size / size.examples
     )
     return {
-        "dropout": base.dropout,
+        "dropout": 0.0 if choices.teacher else base.dropout,
         "batch_size": batch_size,
         "optimizer": "adamw",
         "learning_rate": 1e-3 if choices.freeze else min(1e-3, 10 * rate) if choices.lora else rate,

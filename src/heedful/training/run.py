@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,17 +13,20 @@ from torch import Tensor
 
 from heedful.checkpoints import saved
 from heedful.checkpoints.files import reading
-from heedful.checkpoints.model import from_description, load
+from heedful.checkpoints.model import Model, from_description, load
+from heedful.evaluation.records import states
 from heedful.model import Linear
 from heedful.text.batches import batches
 from heedful.training import adapters
 from heedful.training.corpus import Corpus, Record, bits
+from heedful.training.distil import Student
 from heedful.training.folder import RunFolder
 from heedful.training.initial import first_weights
-from heedful.training.learner import Learner, counts
-from heedful.training.objectives import OBJECTIVES
+from heedful.training.learner import Learner
+from heedful.training.objectives import objective_for
 from heedful.training.optimizers import Optimizer
 from heedful.training.team import Team, overwrite, whole
+from heedful.training.vectors import save_vectors, start_embeddings
 
 _PART = 2**26  # tokens × width × layers in one forward pass on the CPU, which bounds its memory
 
@@ -38,11 +42,13 @@ class Position:
 
 
 class Run:
-    def __init__(self, folder: RunFolder, team: Team) -> None:
+    def __init__(self, folder: RunFolder, team: Team, base: Model | None = None) -> None:
+        """`base` is the plan's base, if it is loaded already."""
         self.folder, self.team = folder, team
         self.plan = plan = saved.read_versioned(folder.plan)
         description, resuming = saved.read_description(folder.path), folder.state.exists()
-        base = load(plan["base"], device="cpu") if plan.get("base") and not resuming else None
+        if base is None and plan.get("base") and ("teacher" in plan or not resuming):
+            base = load(plan["base"], device="cpu")
         module = first_weights(description.config, plan, base)
         if plan.get("lora"):
             adapters.add_low_rank(module, plan["lora_rank"])
@@ -54,8 +60,14 @@ class Run:
             scale = plan["label_mean"], plan["label_spread"]
             module.set_submodule("head.output", adapters.Rescaled(output, *scale))
         self.model = from_description(str(folder.path), folder.path, description, module)
-        self.objective = OBJECTIVES[plan["task"]](self.model, plan)
-        self.learner = Learner(module, plan)
+        if "vectors" in plan and not resuming:
+            start_embeddings(self.model, Path(plan["vectors"]))
+        kind = objective_for(plan["task"], bool(module.config.patch_size))
+        self.objective = kind(self.model, plan)
+        if base and "teacher" in plan:
+            self.learner: Learner = Student(module, plan, base.module.to(team.device))
+        else:
+            self.learner = self.objective.learner(Corpus(folder.tokens / "train"), base)
         self.shared = team.share(self.learner, bool(plan.get("shard")))
         self.optimizer = Optimizer(self.learner, plan)
         self.position = Position()
@@ -85,7 +97,9 @@ class Run:
         team = self.team
         self.learner.train().zero_grad()
         torch.manual_seed(hash((self.plan["seed"], self.position.step, team.rank)))
-        *totals, tokens = team.add_up([*counts(records), sum(map(_size, records))])
+        *totals, tokens = team.add_up(
+            [*self.learner.counts(records), sum(map(Record.size, records))]
+        )
         shares = torch.tensor([1 / max(1, total) for total in totals], device=team.device)
         number = max(self.plan["accumulate"], math.ceil(tokens / team.size / self._part_tokens))
         loss = torch.zeros((), device=team.device)
@@ -112,14 +126,16 @@ class Run:
         with torch.inference_mode(not self.plan.get("shard")):
             for part in self._parts(self.valid):
                 sums = sums + self.learner(part).cpu()
-                totals += counts(part)
-        names = ("loss", "next_sentence_loss")
+                totals += self.learner.counts(part)
+        names = self.learner.names
         return {name: float(x / n) for name, x, n in zip(names, sums, totals, strict=True) if n}
 
     def save_model(self, notes: dict[str, Any]) -> None:
         weights = adapters.plain_weights(self.model.module)
         if self.team.leads:
             saved.write_tensors(self.folder.weights, weights, notes)
+            if not self.objective.stacks:
+                save_vectors(self.model, weights["embedding.weight"], self.folder.vectors)
 
     def save_state(self) -> None:
         tensors = {name: whole(x) for name, x in self._state().items()}
@@ -149,12 +165,12 @@ class Run:
         config = self.model.config
         budget = _PART // 4 if self.team.device.type == "cpu" else _PART
         return max(
-            512, budget // (config.width * max(config.encoder_layers, config.decoder_layers))
+            512, budget // (config.width * max(1, config.encoder_layers, config.decoder_layers))
         )
 
     def _parts(self, corpus: Corpus) -> Iterator[list[Record]]:
         records = (self.objective.draw(corpus, index, None) for index in range(len(corpus)))
-        return batches(records, _size, min(4096, self._part_tokens))
+        return batches(records, Record.size, min(4096, self._part_tokens))
 
     def _open(self, name: str) -> Corpus:
         path = self.folder.tokens / name
@@ -172,14 +188,10 @@ class Run:
         for part in self._parts(corpus):
             with torch.inference_mode():
                 rows = (
-                    self.learner.features(part)[0]
+                    states(self.model.module, part)[0]
                     .cpu()
                     .split([len(r.rows) or len(r.tokens) for r in part])
                 )
             yield from (
                 r._replace(features=bits(x.numpy())) for r, x in zip(part, rows, strict=True)
             )
-
-
-def _size(record: Record) -> int:
-    return len(record.tokens) + len(record.source)

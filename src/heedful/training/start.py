@@ -1,13 +1,8 @@
-"""Describing the model to be trained: its labels, its head, its shape and its languages."""
+"""Describing the model to be trained: its labels, its head and its shape."""
 
-import re
-from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
-from pathlib import Path
 from typing import Any
 
-import langcodes
 import torch
 
 from heedful.baselines import PredecessorConfig
@@ -16,9 +11,10 @@ from heedful.checkpoints.model import Model
 from heedful.checkpoints.saved import Description
 from heedful.data.labels import as_numbers, folded, match_labels
 from heedful.errors import HeedfulError
+from heedful.evaluation.puzzles import PRETEXTS
 from heedful.model import PRESETS, Config
-from heedful.text.sentences import has_words, sentences
 from heedful.text.tokenizer import Tokenizer
+from heedful.training.choices import WORD_TASKS
 from heedful.training.objectives import Objective
 from heedful.training.recipes import Plan
 from heedful.training.survey import Survey
@@ -31,23 +27,26 @@ def choose_labels(
     survey: Survey, objective: type[Objective], base: Model | None
 ) -> tuple[tuple[str, ...], Plan]:
     """The model's labels: the base's own if the data uses them. A number's mean and spread too."""
-    found = list(survey.labels)
-    if objective.head == "classify" and (numbers := as_numbers(found)):
+    if objective.fixed_labels:
+        return objective.fixed_labels, {}
+    found, texts = list(survey.labels), not objective.reads_pictures
+    if objective.head == "classify" and texts and (numbers := as_numbers(found)):
         values = torch.tensor(numbers, dtype=torch.float64)
         shares = torch.tensor([*survey.labels.values()], dtype=torch.float64)
         mean = values @ shares / shares.sum()
         spread = ((values - mean).square() @ shares / shares.sum()).sqrt()
         return ("score",), {"label_mean": float(mean), "label_spread": float(spread) or 1.0}
     if len(found) == 1 or len(found) > _MOST_LABELS:
-        raise HeedfulError(
-            f"The data has {len(found)} different labels. Choose their column with --label."
-        )
-    if found and base and base.config.task == objective.head and len(base.config.labels) > 1:
+        advice = "Choose their column with --label." if texts else "Each class needs a folder."
+        raise HeedfulError(f"The data has {len(found)} different labels. {advice}")
+    same_job = base and base.config.task == objective.head and "pretext" not in base.settings
+    if found and base and same_job and len(base.config.labels) > 1:
         try:
             matched = match_labels(found, base.config.labels)
         except HeedfulError:
             matched = {}
-        named = all(a.casefold() == b.casefold() for a, b in matched.items())
+        # Folders that are named like a few of ImageNet's classes ask for those alone.
+        named = texts and all(a.casefold() == b.casefold() for a, b in matched.items())
         if matched and (named or len(found) == len(base.config.labels)):
             return base.config.labels, {}
     labels = sorted(found, key=lambda x: (len(x) if x.isdigit() else 0, x))
@@ -78,14 +77,24 @@ def describe_fresh(
         decoder_layers=int("decoder" in objective.stacks),
         context=plan["context"],
         segments=2 if objective.stacks == ("encoder",) else 0,
-        tied=plan["tokenizer"] != "char",
+        tied=plan.get("tokenizer") != "char",
         **_head(objective, labels),
     )
-    start, end = tokenizer.controls[START], tokenizer.controls[END]
-    generation = {"bos_token_id": tokenizer.encode("\n")[-1], "eos_token_id": end}
+    config = replace(config, **objective.shape)
+    generation = {"eos_token_id": tokenizer.controls.get(END, tokenizer.unknown)}
+    if objective.stacks:
+        generation["bos_token_id"] = tokenizer.encode("\n")[-1]
     if config.encoder_layers and config.decoder_layers:
-        generation |= {"decoder_start_token_id": start, "num_beams": 4}
-    return Description(config, "PreTrainedTokenizerFast", {}, generation)
+        generation |= {"decoder_start_token_id": tokenizer.controls[START], "num_beams": 4}
+    return Description(config, "PreTrainedTokenizerFast", _pretext(plan, config), generation)
+
+
+def _pretext(plan: Plan, config: Config) -> dict[str, Any]:
+    """The settings from which `evaluate` poses the same puzzles."""
+    if plan["task"] not in PRETEXTS:
+        return {}
+    posed = {"task": plan["task"], "context": min(plan["context"], config.context)}
+    return {"pretext": posed | ({"window": plan["window"]} if plan["task"] in WORD_TASKS else {})}
 
 
 def with_shape(config: Config, plan: Plan) -> Config:
@@ -98,7 +107,7 @@ def with_shape(config: Config, plan: Plan) -> Config:
         shape["encoder_layers"] = plan["layers"]
     if config.decoder_layers:
         shape["decoder_layers"] = plan.get("decoder_layers", plan["layers"])
-    if plan["architecture"] == "transformer":
+    if plan.get("architecture", "transformer") == "transformer":
         return replace(config, **shape)
     own = {name: plan[name] for name in ("architecture", "cell", "kernel") if name in plan}
     return PredecessorConfig.like(config, **shape, **own)
@@ -123,12 +132,9 @@ def describe_tuned(
     context: int | None,
 ) -> Description:
     config, head = base.config, objective.head
-    stacks = tuple(side for side in ("encoder", "decoder") if getattr(config, f"{side}_layers"))
-    if head in ("generate", "fill") and stacks != objective.stacks:
-        raise HeedfulError(
-            f"This task needs an {'-'.join(objective.stacks)} model, but {base.name} is an "
-            f"{'-'.join(stacks)} model.".replace("an decoder", "a decoder")
-        )
+    _require_fit(objective, base)
+    if "pretext" in base.settings and head != "generate":  # its decoder served only the pretext
+        config = replace(config, decoder_layers=0)
     if config.task != head and "model_type" in base.settings:
         family = family_of(base.settings)
         if head not in family.heads:
@@ -137,57 +143,33 @@ def describe_tuned(
     elif config.task != head:
         config = replace(config, **_head(objective, labels))
     config = replace(config, labels=labels, dropout=plan.get("dropout", config.dropout))
+    config = replace(replace(config, bottleneck=False), **objective.shape)
     if (context or 0) > config.context:
         if config.positions == "learned" or config.score == "location":
             raise HeedfulError(f"{base.name} reads at most {config.context} tokens.")
         config = replace(config, context=plan["context"])
-    stale = ("problem_type", "whole_texts", "_name_or_path")
+    stale = ("problem_type", "whole_texts", "_name_or_path", "pretext")
     settings = {key: value for key, value in base.settings.items() if key not in stale}
     generation = dict(base.generation)
     if base.settings.get("whole_texts"):  # its limit came from other data
         generation.pop("max_new_tokens", None)
-    return Description(config, kind, settings, generation, base.languages)
+    return Description(config, kind, settings | _pretext(plan, config), generation, base.languages)
 
 
-def describe_translator(
-    description: Description,
-    survey: Survey,
-    files: Sequence[Path],
-    valid: Sequence[Path],
-    source: str | None,
-    to: str | None,
-) -> Description:
-    """Its languages, from the options or the files' names, and whether it works by the sentence."""
-    named, checked = _languages_in(files), _languages_in(valid)
-    for asked, own in zip((source, to), named, strict=True):
-        if asked and own and asked != own and asked in named:
-            raise HeedfulError(
-                f"The files go from {named[0]} to {named[1]}. Name the source first."
-            )
-    if all(named) and checked == named[::-1]:
-        raise HeedfulError("The files of --valid are in the other order than the training files.")
-    source = source or named[0] or description.languages[0]
-    to = to or named[1] or description.languages[1]
-    settings = dict(description.settings)
-    for key, task in (settings.pop("task_specific_params", None) or {}).items():
-        if match := re.fullmatch(
-            f"translation_({source or '[a-z]+'})_to_{re.escape(to or '')}", key
-        ):
-            # T5 goes on being told what it was told in pre-training.
-            source, settings["task_specific_params"] = match[1], {key: task}
-    pairs = list(islice(survey.sample(), 2000))
-    plain = sum(
-        has_words(a)
-        and len(list(sentences(a, source or "en"))) == 1
-        and len(b.encode()) < 3 * len(a.encode()) + 20
-        for a, b in pairs
-    )
-    settings["whole_texts"] = plain < 0.6 * len(pairs)
-    return replace(description, settings=settings, languages=(source, to))
+def _require_fit(objective: type[Objective], base: Model) -> None:
+    if objective.reads_pictures != bool(base.config.patch_size):
+        raise HeedfulError(
+            f"{base.name} reads pictures. Train it to classify, on a folder for each class."
+            if base.config.patch_size
+            else f"{base.name} reads text, but the data is a folder. For text, name its files."
+        )
+    own = tuple(side for side in ("encoder", "decoder") if getattr(base.config, f"{side}_layers"))
+    if (objective.running_text or objective.head == "generate") and own != objective.stacks:
+        raise HeedfulError(f"This task needs {_a(objective.stacks)}, but {base.name} is {_a(own)}.")
+    if objective.shape and "model_type" in base.settings:
+        raise HeedfulError(f"Models of {base.name}'s family have no form for this task.")
 
 
-def _languages_in(files: Sequence[Path]) -> list[str | None]:
-    """As in train.en and train.de.gz"""
-    found = [re.search(r"\.([a-z]{2})(\.txt)?(\.gz)?$", path.name) for path in files]
-    codes = [m[1] for m in found if m and m[1] not in ("gz", "in") and langcodes.tag_is_valid(m[1])]
-    return [*codes] if len(set(codes)) == len(files) == 2 else [None, None]
+def _a(stacks: tuple[str, ...]) -> str:
+    kind = "-".join(stacks) or "word-vector"
+    return f"{'an' if kind.startswith('e') else 'a'} {kind} model"

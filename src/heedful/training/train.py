@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from heedful.checkpoints import saved
+from heedful.checkpoints.model import Model
 from heedful.data.examples import Columns
 from heedful.errors import HeedfulError, listing, require_choice, require_count
 from heedful.tasks.languages import language_code
 from heedful.training import loop
-from heedful.training.choices import BUDGET, Choices
+from heedful.training.choices import BUDGET, WORD_TASKS, Choices
 from heedful.training.demo import write_dates
 from heedful.training.folder import RunFolder
 from heedful.training.objectives import OBJECTIVES
@@ -53,8 +54,9 @@ def train(
 ) -> Trained:
     """Train a model and save the best one in the folder `out`.
 
-    The task is translate, lm, mlm, classify, tag, answer, or demo, which needs no files. The other
-    options are the fields of `Choices` and, for reading the files, of `Columns`.
+    The task is translate, lm, mlm, classify, tag or answer; one of the pretexts sentence-order,
+    gap-sentences, permutation, neighbours, cbow and skip-gram; or demo, which needs no files. The
+    other options are the fields of `Choices` and, for reading the files, of `Columns`.
     """
     require_choice("The task", task, [*OBJECTIVES, "demo"])
     if bool(files) == (task == "demo"):
@@ -72,17 +74,20 @@ def train(
         RunFolder(Path(out)),
         [valid] if isinstance(valid, str | os.PathLike) else valid,
     )
-    if choices.base and Path(choices.base).resolve() == folder.path.resolve():
-        raise HeedfulError("--out would replace --base. Choose another folder.")
+    choices.check_values()
+    for name, model in (("base", choices.base), ("teacher", choices.teacher)):
+        if model and Path(model).resolve() == folder.path.resolve():
+            raise HeedfulError(f"--out would replace --{name}. Choose another folder.")
+    choices = _find_vectors(task, choices)
     _keep_freed_memory()
     with tempfile.TemporaryDirectory() as scratch, join(device, threads) as team:
         if task == "demo":
             task, files = "translate", (Path(scratch, "dates.tsv"),)
             write_dates(Path(files[0]))
-            usual: dict[str, Any] = {} if choices.base else {"tokenizer": "char"}
+            tuning = choices.base or choices.teacher or choices.vectors
+            usual: dict[str, Any] = {} if tuning else {"tokenizer": "char"}
             usual |= {} if choices.given().keys() & BUDGET else {"steps": 400}
             choices = choices if resume else Choices(**usual | choices.given())
-        choices.check_values()
         if not resume:
             choices.check_use(task)
         if choices.shard and team.size == 1:
@@ -93,11 +98,14 @@ def train(
         data = Data(task, [*map(Path, files)], [*map(Path, checked)], columns, *languages)
         try:
             with Report(folder, team.leads, not quiet, tensorboard) as report:
-                examples = (
-                    _prepare(data, choices, folder, team, resume, overwrite) if team.leads else []
+                examples, base = (
+                    _prepare(data, choices, folder, team, resume, overwrite)
+                    if team.leads
+                    else ([], None)
                 )
                 team.wait()
-                run = Run(folder, team)
+                run = Run(folder, team, base)
+                del base
                 report.say(_introduce(run, len(examples)))
                 report.begin(run.position, loop.progress(run))
                 loop.fit(run, examples, report)
@@ -118,29 +126,44 @@ def _sort(options: dict[str, Any]) -> tuple[Columns, Choices]:
     reading, choosing = ({field.name for field in fields(kind)} for kind in (Columns, Choices))
     if unknown := options.keys() - reading - choosing:
         raise HeedfulError(f"Training has no option {listing(unknown)}.")
-    choices = Choices(**{key: options[key] for key in options.keys() & choosing})
-    if isinstance(choices.base, os.PathLike):
-        choices = replace(choices, base=os.fspath(choices.base))
-    return Columns(**{key: options[key] for key in options.keys() & reading}), choices
+    options |= {key: os.fspath(x) for key, x in options.items() if isinstance(x, os.PathLike)}
+    columns, choices = (
+        {key: options[key] for key in options.keys() & own} for own in (reading, choosing)
+    )
+    return Columns(**columns), Choices(**choices)
+
+
+def _find_vectors(task: str, choices: Choices) -> Choices:
+    """Word vectors have no blocks to fine-tune, so they start a new model's embeddings."""
+    if choices.base and not choices.vectors and task not in WORD_TASKS:
+        folder = Path(choices.base).expanduser()
+        if saved.is_saved(folder):
+            pretext = saved.read_description(folder).settings.get("pretext", {})
+            if pretext.get("task") in WORD_TASKS:
+                choices = replace(choices, base=None, vectors=str(folder))
+    if choices.vectors and Path(choices.vectors).is_dir():
+        return replace(choices, vectors=str(RunFolder(Path(choices.vectors)).vectors))
+    return choices
 
 
 def _prepare(
     data: Data, choices: Choices, folder: RunFolder, team: Team, resume: bool, overwrite: bool
-) -> list[Any]:
-    """Returns the validation examples."""
+) -> tuple[list[Any], Model | None]:
+    """Returns the validation examples, and the base if it had to be loaded."""
     if not resume:
-        folder.require_free(overwrite, [*data.files, *data.valid])
+        vectors = [Path(choices.vectors)] if choices.vectors else []
+        folder.require_free(overwrite, [*data.files, *data.valid, *vectors])
     survey, existed = data.survey(), folder.path.exists()
     try:
         if resume:
-            prepare_to_resume(data, choices, folder, survey)
+            base = prepare_to_resume(data, choices, folder, survey)
         else:
-            prepare(data, choices, folder, team, survey)
+            base = prepare(data, choices, folder, team, survey)
     finally:
         shutil.rmtree(folder.staging, ignore_errors=True)
         if not existed and folder.path.exists() and not any(folder.path.iterdir()):
             folder.path.rmdir()
-    return survey.valid
+    return survey.valid, base
 
 
 def _introduce(run: Run, validating: int) -> str:
@@ -149,7 +172,7 @@ def _introduce(run: Run, validating: int) -> str:
     layers = " + ".join(str(n) for n in (config.encoder_layers, config.decoder_layers) if n)
     budget = " or ".join(f"{plan[key]:g} {key}" for key in BUDGET if key in plan)
     text = (
-        f"Training {trained:,} weights ({layers} layers of width {config.width}) on "
+        f"Training {trained:,} weights ({layers or 0} layers of width {config.width}) on "
         f"{len(run.corpus):,} examples, {plan['batch_size']} at a time, for {budget}."
     )
     if not run.objective.running_text:

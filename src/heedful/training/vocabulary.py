@@ -1,4 +1,4 @@
-"""Learning a tokenizer on the spot. It falls back on bytes, so it can write any character."""
+"""Learning a tokenizer on the spot: one that can write any character, or one of whole words."""
 
 import json
 from collections.abc import Iterable
@@ -14,7 +14,11 @@ from tokenizers import (
     trainers,
 )
 
+from heedful.errors import HeedfulError
+
 START, END, MASK = "<s>", "</s>", "<mask>"
+_UNKNOWN = "<unk>"
+_RAREST = 5  # occurrences of a word that gets a vector, as in word2vec
 
 _TEMPLATES = {  # for one text, and for a pair
     "lm": ("$A", "$A $B"),
@@ -51,8 +55,25 @@ def learn_tokenizer(texts: Iterable[str], task: str, kind: str, size: int, folde
     single, pair = _TEMPLATES.get(task, _TEMPLATES["encoder"])
     ids = [(token, tokenizer.token_to_id(token)) for token in (START, END)]
     tokenizer.post_processor = processors.TemplateProcessing(single, pair, ids)
+    return _write(tokenizer, folder, bos_token=START, eos_token=END, mask_token=MASK)
+
+
+def learn_words(texts: Iterable[str], size: int, folder: Path) -> int:
+    """Whole words and single marks, the commonest first. Returns the size of the vocabulary."""
+    tokenizer = Tokenizer(models.WordLevel(unk_token=_UNKNOWN))
+    tokenizer.normalizer = normalizers.BertNormalizer(strip_accents=False, lowercase=False)
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    trainer = trainers.WordLevelTrainer(
+        vocab_size=size + 1, min_frequency=_RAREST, special_tokens=[_UNKNOWN], show_progress=False
+    )
+    tokenizer.train_from_iterator(texts, trainer)
+    if tokenizer.get_vocab_size() < 3:
+        raise HeedfulError(f"There is too little text: a word needs to occur {_RAREST} times.")
+    return _write(tokenizer, folder, unk_token=_UNKNOWN)
+
+
+def _write(tokenizer: Tokenizer, folder: Path, **roles: str) -> int:
     (folder / "tokenizer.json").write_text(tokenizer.to_str(), "utf-8")
-    settings = {"bos_token": START, "eos_token": END, "mask_token": MASK}
-    settings["tokenizer_class"] = "PreTrainedTokenizerFast"
+    settings = roles | {"tokenizer_class": "PreTrainedTokenizerFast"}
     (folder / "tokenizer_config.json").write_text(json.dumps(settings, indent=2), "utf-8")
     return tokenizer.get_vocab_size()

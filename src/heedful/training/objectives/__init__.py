@@ -4,6 +4,14 @@ from heedful.training.objectives.labels import Answer, Classify, Tag
 from heedful.training.objectives.language import MaskedWords, NextToken
 from heedful.training.objectives.objective import Objective
 from heedful.training.objectives.pairs import Translate
+from heedful.training.objectives.pictures import ClassifyPictures
+from heedful.training.objectives.pretexts import (
+    GapSentences,
+    Neighbours,
+    Permutation,
+    SentenceOrder,
+)
+from heedful.training.objectives.words import WordVectors
 
 OBJECTIVES: dict[str, type[Objective]] = {
     "translate": Translate,
@@ -12,4 +20,14 @@ OBJECTIVES: dict[str, type[Objective]] = {
     "classify": Classify,
     "tag": Tag,
     "answer": Answer,
+    "sentence-order": SentenceOrder,
+    "gap-sentences": GapSentences,
+    "permutation": Permutation,
+    "neighbours": Neighbours,
+    "cbow": WordVectors,
+    "skip-gram": WordVectors,
 }
+
+
+def objective_for(task: str, pictures: bool) -> type[Objective]:
+    return ClassifyPictures if pictures else OBJECTIVES[task]

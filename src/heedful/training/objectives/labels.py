@@ -55,13 +55,13 @@ class Classify(_Labels):
         return [example.label]
 
     def records(self, examples: Iterable[Labelled]) -> Iterator[Record]:
-        numeric, last = problem(self.model) == "regression", self.model.config.decoder_layers
+        numeric, row = problem(self.model) == "regression", self.model.config.summary_row
         for example in examples:
             target = bits(scores([example.label])) if numeric else [self.number(example.label)]
             for view in views(
                 self.model, [*map(self.tokenizer.encode, example.texts)], self.window
             ):
-                yield self.record(view, target, [len(view.input.ids) - 1 if last else 0])
+                yield self.record(view, target, [row % len(view.input.ids)])
 
     def judge(self, examples: Sequence[Labelled]) -> dict[str, Any]:
         return judge_labelled(self.model, examples)

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from heedful.checkpoints.model import Model
 from heedful.data.examples import Columns, read_passages
 from heedful.errors import HeedfulError
+from heedful.evaluation.puzzles import mask_token
 from heedful.tasks.generate import generate
 from heedful.text.batches import batches
 from heedful.training.corpus import Corpus, Record
@@ -24,7 +26,7 @@ class Line(NamedTuple):
     last: bool = False  # of a row in a table, after which a model should stop
 
 
-class _Text(Objective):
+class Text(Objective):
     running_text = True
 
     @staticmethod
@@ -39,7 +41,7 @@ class _Text(Objective):
         return [example.text]
 
 
-class NextToken(_Text):
+class NextToken(Text):
     head = "generate"
     stacks = ("decoder",)
     context = 256
@@ -62,7 +64,9 @@ class NextToken(_Text):
         for index, line in enumerate(lines, 1):
             if line.last or index == len(lines):
                 yield from self.tokenizer.encode("".join(text for text, _ in lines[first:index]))
-                yield from np.ravel(ends)[: int(line.last)].tolist()
+                if line.last:  # the next row begins as a prompt will
+                    empty = self.tokenizer.wrap([])
+                    yield from (int(np.ravel(ends)[0]), *empty.ids[: empty.starts[0]])
                 first = index
 
     def draw(self, corpus: Corpus, index: int, seed: Seed | None) -> Record:
@@ -86,7 +90,7 @@ class NextToken(_Text):
         ]
 
 
-class MaskedWords(_Text):
+class MaskedWords(Text):
     """Devlin et al. 2019. Masks are drawn anew each epoch, as in RoBERTa."""
 
     head = "fill"
@@ -94,8 +98,9 @@ class MaskedWords(_Text):
 
     def records(self, examples: Iterable[Line]) -> Iterator[Record]:
         """Passages of whole lines. `follows` says that one continues the last one's document."""
-        if self.tokenizer.mask is None:
-            raise HeedfulError(f"{self.model.name} has no mask token.")
+        mask_token(self.model)
+        if self.model.config.positions == "xl":
+            raise HeedfulError(f"{self.model.name} knows no masks. Its task is permutation.")
         paired = self.plan["next_sentence"]
         room = self.window - (self.tokenizer.pair if paired else self.tokenizer.single).overhead
         room //= 1 + paired
@@ -130,13 +135,14 @@ class MaskedWords(_Text):
         wrapped = self.tokenizer.wrap(*(ids.tolist() for ids in passages))
         places = zip(wrapped.starts, passages, strict=True)
         words = np.concatenate([start + np.arange(len(ids)) for start, ids in places])
-        rows = np.sort(random.choice(words, max(1, round(0.15 * len(words))), replace=False))
-        tokens, chance = np.array(wrapped.ids), random.random(len(rows))
-        targets, others = (
-            tokens[rows],
-            random.integers(self.model.config.vocabulary, size=len(rows)),
-        )
-        tokens[rows] = np.select(
-            [chance < 0.8, chance < 0.9], [self.tokenizer.mask or 0, others], targets
-        )
-        return Record(tokens, targets, rows, segments=wrapped.segments, follows=follows)
+        record = Record(wrapped.ids, segments=wrapped.segments, follows=follows)
+        return masked(self.model, record, words, random)
+
+
+def masked(model: Model, record: Record, words: Any, random: np.random.Generator) -> Record:
+    """15% of the rows `words` become targets: most masked, some replaced, and some left alone."""
+    rows = np.sort(random.choice(words, max(1, round(0.15 * len(words))), replace=False))
+    tokens, chance = np.array(record.tokens), random.random(len(rows))
+    targets, others = tokens[rows], random.integers(model.config.vocabulary, size=len(rows))
+    tokens[rows] = np.select([chance < 0.8, chance < 0.9], [mask_token(model), others], targets)
+    return record._replace(tokens=tokens, targets=targets, rows=rows)

@@ -8,6 +8,7 @@ from heedful.checkpoints.model import Model
 from heedful.data.examples import Columns
 from heedful.model.config import Task
 from heedful.training.corpus import Corpus, Record
+from heedful.training.learner import Learner
 
 Seed = tuple[int, ...]
 
@@ -18,6 +19,9 @@ class Objective(ABC):
     context: ClassVar[int] = 512  # unless given
     ranking: ClassVar[tuple[str, ...]] = ()  # the first of these that is measured, then the loss
     running_text: ClassVar[bool] = False  # examples are consecutive lines, not separate items
+    fixed_labels: ClassVar[tuple[str, ...]] = ()  # those that do not come from the data
+    reads_pictures: ClassVar[bool] = False
+    shape: ClassVar[dict[str, Any]] = {}  # the fields of `Config` that it needs
 
     def __init__(self, model: Model, plan: dict[str, Any]) -> None:
         self.model, self.tokenizer, self.plan = model, model.tokenizer, plan
@@ -42,9 +46,17 @@ class Objective(ABC):
     def records(self, examples: Iterable[Any]) -> Iterator[Record]:
         """What is kept in the corpus."""
 
+    def unusable(self) -> str:
+        """Why examples may give no record."""
+        return f"each is empty or longer than the context of {self.window} tokens."
+
     def draw(self, corpus: Corpus, index: int, seed: Seed | None) -> Record:
         """What is trained on. Any randomness comes from `seed`, which is None in validation."""
         return corpus[index]
+
+    def learner(self, corpus: Corpus, base: Model | None) -> Learner:
+        """What turns records into a loss. `base` is None in a run that resumes."""
+        return Learner(self.model.module, self.plan)
 
     def judge(self, examples: Sequence[Any]) -> dict[str, Any]:
         """Measures beside the loss."""

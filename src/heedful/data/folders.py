@@ -1,0 +1,86 @@
+"""Pictures that are labelled by where they lie: in a folder for each class."""
+
+import hashlib
+import mimetypes
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from heedful.data.examples import Columns, Labelled
+from heedful.data.labels import Spellings, folded
+from heedful.errors import HeedfulError
+
+_SPLITS = {"train", "training", "val", "valid", "validation", "dev", "test", "testing"}
+_ALSO_PICTURES = (".webp", ".avif", ".jfif", ".jp2", ".heic", ".heif", ".dng", ".cr2", ".nef")
+
+
+@dataclass(frozen=True)
+class Pictured(Labelled):
+    """Its one text is the picture's path."""
+
+    checksum: str  # of the file, so that copies are known under any name
+
+
+def read_classes(paths: Sequence[Path], columns: Columns) -> Iterator[Pictured]:
+    """The pictures at any depth below each class's folder. Hidden files are passed over."""
+    if columns != Columns():
+        raise HeedfulError("The options for tables and text cannot act on folders of pictures.")
+    spelt = Spellings()
+    for top in paths:
+        try:
+            for folder, pictures in _classes(top).items():
+                for path in pictures:
+                    with path.open("rb") as file:
+                        checksum = hashlib.file_digest(file, "sha256").hexdigest()
+                    yield Pictured(
+                        (str(path),), spelt(_label(folder), f"The folder {folder}"), checksum
+                    )
+        except OSError as error:
+            raise HeedfulError(f"Cannot read {error.filename}: {error.strerror}.") from None
+
+
+def _classes(top: Path) -> dict[Path, list[Path]]:
+    layout = f"Give a folder with a folder for each class, as in {top.name or 'photos'}/cats/1.jpg."
+    if not top.is_dir():
+        raise HeedfulError(f"{top} is not a folder. {layout}")
+    entries = _visible(top)
+    if loose := next(filter(_is_picture, entries), None):
+        raise HeedfulError(f"{loose} is in no class's folder. {layout}")
+    classes = {entry: found for entry in entries if entry.is_dir() and (found := _below(entry))}
+    if not classes:
+        raise HeedfulError(f"There are no pictures in {top}. {layout}")
+    for folder, pictures in classes.items():
+        if folded(folder.name) in _SPLITS and all(path.parent != folder for path in pictures):
+            raise HeedfulError(
+                f"{top} is already divided, so {folder.name} is not a class. Name one part, such "
+                f"as {folder}; training takes another after --valid."
+            )
+    return classes
+
+
+def _below(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
+    if (real := folder.resolve()) in above:  # a link that leads back up
+        return []
+    return [
+        path
+        for entry in _visible(folder)
+        for path in (_below(entry, (*above, real)) if entry.is_dir() else [entry])
+        if _is_picture(path)
+    ]
+
+
+def _visible(folder: Path) -> list[Path]:
+    hidden = (".", "__MACOSX", "@eaDir", "Icon\r")
+    return sorted(entry for entry in folder.iterdir() if not entry.name.startswith(hidden))
+
+
+def _is_picture(path: Path) -> bool:
+    """Formats that cannot be read count too: they are to be refused by name, not lost."""
+    suffix = path.suffix.lower()
+    named = mimetypes.types_map.get(suffix, "").startswith("image/") or suffix in _ALSO_PICTURES
+    return named and (path.is_file() or not path.exists())
+
+
+def _label(folder: Path) -> str:
+    return os.fsencode(folder.name).decode(errors="backslashreplace")
