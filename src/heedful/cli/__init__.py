@@ -9,11 +9,19 @@ from heedful.cli.evaluate import evaluate
 from heedful.cli.streams import plain_endings
 from heedful.cli.train import export, train
 
+_HELP = """Train, run and look inside Transformer language models on the machine you have.
+
+For example:
+  heedful translate "I am a student." --to fr
+  heedful train demo --out dates
+  heedful train --help
+"""
+
 app = App(
     name="heedful",
-    help="Train and run Transformer language models on the machine you have.",
-    help_format="markdown",
-    default_parameter=Parameter(negative=()),
+    help=_HELP,
+    help_format="plaintext",  # rendering Markdown would take a third of the time that help takes
+    default_parameter=Parameter(negative=(), show_default=lambda x: str(x) if x else None),
     result_action="return_none",
 )
 for number, command in enumerate((*run.COMMANDS, train, evaluate, export)):

@@ -27,10 +27,9 @@ def evaluate(
 ) -> None:
     """Score a model on files that hold the right answers.
 
-    ```
-    heedful evaluate test.en test.de --model en-de --json
-    heedful evaluate dev.tsv --model mood
-    ```
+    For example:
+      heedful evaluate test.en test.de --model en-de --json
+      heedful evaluate dev.tsv --model mood
 
     Parameters
     ----------

@@ -30,16 +30,17 @@ def classify(
 ) -> None:
     """Give each text or picture a label and its probability. A table gets two more columns.
 
-    ```
-    heedful classify "A joy from start to finish."
-    cat reviews.txt | heedful classify --json
-    heedful classify -i reviews.xlsx --text Review -o labelled.xlsx
-    heedful classify -i photo.jpg
-    heedful classify photos/*.png
-    ```
+    For example:
+      heedful classify "A joy from start to finish."
+      cat reviews.txt | heedful classify --json
+      heedful classify -i reviews.xlsx --text Review -o labelled.xlsx
+      heedful classify -i photo.jpg
+      heedful classify photos/*.png
 
     Parameters
     ----------
+    texts
+        The texts, or the files of pictures.
     pairs
         Each line is two texts with a tab between them. Two arguments are one pair.
     """
@@ -80,12 +81,13 @@ def tag(
 ) -> None:
     """Find names and other spans.
 
-    ```
-    heedful tag "Ada Lovelace lived in London."
-    ```
+    For example:
+      heedful tag "Ada Lovelace lived in London."
 
     Parameters
     ----------
+    texts
+        The texts to search.
     pretokenized
         A word is whatever lies between spaces.
     """
@@ -107,12 +109,13 @@ def tag(
 def fill(*texts: str, top_k: int = 5, max_tokens: int = 1, files: Files = _FILES, running: Running = _RUNNING) -> None:
     """Suggest words for each [MASK].
 
-    ```
-    heedful fill "Paris is the [MASK] of France."
-    ```
+    For example:
+      heedful fill "Paris is the [MASK] of France."
 
     Parameters
     ----------
+    texts
+        Texts with one [MASK] or more.
     top_k
         The number of candidates for each mask.
     max_tokens
@@ -137,12 +140,13 @@ def answer(
 ) -> None:
     """Answer questions from a text. Without a context, each line is a question, a tab and its own.
 
-    ```
-    heedful answer "Where did she live?" --context "Ada Lovelace lived in London."
-    ```
+    For example:
+      heedful answer "Where did she live?" --context "Ada lived in London."
 
     Parameters
     ----------
+    questions
+        The questions to answer.
     context
         The text that holds the answers.
     context_file
@@ -173,10 +177,14 @@ def embed(
 ) -> None:
     """Turn each text into a vector: a row of a .npy file, or else a JSON list on a line.
 
-    ```
-    heedful embed -i sentences.txt -o vectors.npy
-    heedful embed -i reviews.xlsx --text Review -o vectors.npy
-    ```
+    For example:
+      heedful embed -i sentences.txt -o vectors.npy
+      heedful embed -i reviews.xlsx --text Review -o vectors.npy
+
+    Parameters
+    ----------
+    texts
+        The texts to embed.
     """
     items = Items(texts, files, layout=layout)
     if files.output and files.output.suffix.lower() == ".npy":

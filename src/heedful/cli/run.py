@@ -9,9 +9,8 @@ from heedful.cli.writing import generate, score, summarize, translate
 def info(model: str, /, *, revision: str | None = None, json: bool = False) -> None:
     """Show the shape, size and cost of a checkpoint or a preset.
 
-    ```
-    heedful info transformer-base
-    ```
+    For example:
+      heedful info transformer-base
 
     Parameters
     ----------

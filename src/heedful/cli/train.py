@@ -39,14 +39,14 @@ def train(
 ) -> None:
     """Train a model from nothing, or fine-tune one.
 
-    ```
-    heedful train demo --out dates
-    heedful train translate train.en train.de --valid val.en val.de --minutes 5 --out en-de
-    heedful train classify reviews.csv --base distilbert/distilbert-base-uncased --out mood
-    heedful train classify reviews.csv --teacher mood --out small-mood
-    heedful train classify photos --base google/vit-base-patch16-224 --out pets
-    heedful train skip-gram corpus.txt --out words
-    ```
+    For example:
+      heedful train demo --out dates
+      heedful train translate train.en train.de --minutes 5 --out en-de
+      heedful train classify reviews.csv --out mood \\
+        --base distilbert/distilbert-base-uncased
+      heedful train classify reviews.csv --teacher mood --out small-mood
+      heedful train classify photos --base google/vit-base-patch16-224 --out pets
+      heedful train skip-gram corpus.txt --out words
 
     Parameters
     ----------
@@ -100,9 +100,8 @@ def train(
 def export(model: Path, /, *, out: Path) -> None:
     """Write a fine-tuned model as a folder that transformers loads.
 
-    ```
-    heedful export mood --out mood-hf
-    ```
+    For example:
+      heedful export mood --out mood-hf
 
     Parameters
     ----------

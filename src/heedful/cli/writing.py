@@ -36,14 +36,15 @@ def translate(
 ) -> None:
     """Translate, line for line, or a column of a table.
 
-    ```
-    heedful translate "I am a student." --to fr
-    heedful translate -i book.txt -o buch.txt --to de --precision int8
-    heedful translate -i products.csv --text description --to de -o products-de.csv
-    ```
+    For example:
+      heedful translate "I am a student." --to fr
+      heedful translate -i book.txt -o buch.txt --to de --precision int8
+      heedful translate -i products.csv --text description --to de -o waren.csv
 
     Parameters
     ----------
+    texts
+        The texts to translate.
     to
         The code of the language to write, such as de.
     source
@@ -77,13 +78,14 @@ def generate(
 ) -> None:
     """Continue a prompt. A single prompt's text appears as it is written.
 
-    ```
-    heedful generate "Once upon a time" --temperature 0.8 --top-p 0.9 --seed 1
-    heedful generate --chat "Why is the sky blue?" --system "Answer in one sentence."
-    ```
+    For example:
+      heedful generate "Once upon a time" --temperature 0.8 --top-p 0.9 --seed 1
+      heedful generate --chat "Why is the sky blue?" --system "Be brief."
 
     Parameters
     ----------
+    prompts
+        The texts to continue.
     chat
         Reply to each prompt, as a message in the model's chat template.
     system
@@ -110,9 +112,13 @@ def summarize(
 ) -> None:
     """Summarise each line, or with --whole the whole input.
 
-    ```
-    heedful summarize -i article.txt --whole
-    ```
+    For example:
+      heedful summarize -i article.txt --whole
+
+    Parameters
+    ----------
+    texts
+        The texts to summarise.
     """
     items = Items(texts, files)
     _write_texts(items.run("summarize", running, **vars(decoding)), items, files)
@@ -127,12 +133,13 @@ def score(
 ) -> None:
     """Give the perplexity of each line, or with --whole of the whole input.
 
-    ```
-    heedful score -i essay.txt --whole
-    ```
+    For example:
+      heedful score -i essay.txt --whole
 
     Parameters
     ----------
+    texts
+        The texts to score.
     stride
         The distance between windows on a long text; half the context unless given.
     pairs
