@@ -41,9 +41,9 @@ class Stack(nn.Module):
         """From token embeddings to hidden states, both [tokens, width], or only their `rows`."""
         if self.config.scale_embeddings:
             x = x * self.config.width**0.5
-        if self.config.positions == "xl" and own.layout.order:
-            asking = torch.from_numpy(own.layout.order.asking).to(x.device)
-            x = torch.where(asking[:, None], self.blank, x)
+        if self.config.positions == "xl":  # even if none asks: every parameter needs a gradient
+            asking = own.layout.order.asking if own.layout.order else [False]
+            x = torch.where(torch.as_tensor(asking, device=x.device)[:, None], self.blank, x)
         x = look(self, "embeddings", x)
         if self.segments is not None:
             paired = segments is not None and self.config.segments > 1
