@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import tokenizers
-from tokenizers import AddedToken, decoders, models, normalizers, pre_tokenizers, processors
+from tokenizers import AddedToken, Regex, decoders, models, normalizers, pre_tokenizers, processors
 
 from heedful import limits
 from heedful.checkpoints.files import read_json, reading
@@ -16,12 +16,15 @@ from heedful.text.tokenizer import SentencePieces, Subwords, Tokenizer
 _SAME_AS = {"DistilBert": "Bert", "Electra": "Bert", "Bart": "Roberta"}
 _ANGLED = {"unk": "<unk>", "pad": "<pad>", "eos": "</s>"}
 _ROBERTA = {**_ANGLED, "bos": "<s>", "cls": "<s>", "sep": "</s>", "mask": "<mask>"}
+_XLNET_ENDS = {"paragraph": "<eop>", "document": "<eod>"}
 _KINDS = {  # the subword algorithm, and the control tokens' default spellings
     "Bert": (models.WordPiece, {r: f"[{r.upper()}]" for r in ("unk", "pad", "cls", "sep", "mask")}),
     "GPT2": (models.BPE, {"eos": "<|endoftext|>", "bos": "<|endoftext|>"}),
     "Roberta": (models.BPE, _ROBERTA),
     "XLMRoberta": (models.Unigram, _ROBERTA),
     "T5": (models.Unigram, _ANGLED),
+    "Pegasus": (models.Unigram, {**_ANGLED, "sentence": "<mask_1>", "word": "<mask_2>"}),
+    "XLNet": (models.Unigram, {**_ROBERTA, "cls": "<cls>", "sep": "<sep>"} | _XLNET_ENDS),
     "Marian": (None, _ANGLED),
     "Llama": (None, {"unk": "<unk>", "bos": "<s>", "eos": "</s>"}),  # as tokenizer.json has it
 }
@@ -40,6 +43,8 @@ def load_tokenizers(folder: Path, default_class: str) -> tuple[Tokenizer, Tokeni
             for key, value in settings.items()
             if key.endswith("_token") and isinstance(value, str | dict)
         }
+        if kind == "Pegasus":  # it writes missing sentences, and has no head for masked words
+            roles["word"] = roles.pop("mask", roles["word"])
         if kind == "Marian":
             return _marian(folder, "source", settings, roles), _marian(
                 folder, "target", settings, roles
@@ -90,29 +95,39 @@ def _from_vocabulary(
     if kind in ("GPT2", "Roberta"):
         files = _file(folder, "vocab.json"), _file(folder, "merges.txt")
         return tokenizers.Tokenizer(models.BPE.from_file(*files))
-    if kind not in ("T5", "XLMRoberta"):
+    if kind not in ("T5", "XLMRoberta", "Pegasus", "XLNet"):
         raise HeedfulError(
             f"{folder} has no tokenizer.json, and {kind}Tokenizer is not implemented."
         )
     from sentencepiece import sentencepiece_model_pb2
 
-    path = _file(folder, "spiece.model" if kind == "T5" else "sentencepiece.bpe.model")
+    path = _file(folder, "sentencepiece.bpe.model" if kind == "XLMRoberta" else "spiece.model")
     proto = sentencepiece_model_pb2.ModelProto.FromString(Path(path).read_bytes())
-    pieces = [(piece.piece, piece.score) for piece in proto.pieces]
-    if kind == "T5":
-        most = limits.CONFIG["vocabulary"] // 64
-        limits.require_within("extra_ids", settings.get("extra_ids", 100), most)
-        first, last = [], [f"<extra_id_{i}>" for i in range(settings.get("extra_ids", 100))][::-1]
-    else:
-        first, last = [roles[role] for role in ("bos", "pad", "eos", "unk")], [roles["mask"]]
-        pieces = pieces[3:]
+    first, skipped, last = _around_pieces(kind, settings, roles)
+    pieces = [(piece.piece, piece.score) for piece in proto.pieces[skipped:]]
     pieces = [(token, 0.0) for token in first] + pieces + [(token, 0.0) for token in last]
     unknown = [token for token, _ in pieces].index(roles["unk"])
     backend = tokenizers.Tokenizer(models.Unigram(pieces, unknown))
-    backend.add_special_tokens(last)
+    backend.add_special_tokens(first + last)
     if table := proto.normalizer_spec.precompiled_charsmap:
         backend.normalizer = normalizers.Precompiled(table)
     return backend
+
+
+def _around_pieces(
+    kind: str, settings: dict[str, Any], roles: dict[str, str]
+) -> tuple[list[str], int, list[str]]:
+    """Tokens before a SentencePiece model's own, how many of those they replace, tokens after."""
+    extra = settings.get("offset", 103) if kind == "Pegasus" else settings.get("extra_ids", 100)
+    limits.require_within("The number of extra tokens", extra, limits.CONFIG["vocabulary"] // 64)
+    if kind == "T5":
+        return [], 0, [f"<extra_id_{i}>" for i in reversed(range(extra))]
+    if kind == "XLMRoberta":
+        return [roles[role] for role in ("bos", "pad", "eos", "unk")], 3, [roles["mask"]]
+    if kind == "Pegasus":
+        named = [roles[role] for role in ("pad", "eos", "sentence", "word")]
+        return [*named, *(f"<unk_{i}>" for i in range(2, extra))], 2, []
+    return [], 0, []
 
 
 def _add_tokens(
@@ -153,13 +168,7 @@ def _configure(backend: Any, kind: str, settings: dict[str, Any], roles: dict[st
         if not isinstance(backend.pre_tokenizer, pre_tokenizers.Sequence):  # SmolLM2 parts digits
             backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=spaced)
     else:
-        if isinstance(backend.normalizer, normalizers.Sequence):
-            tables = [n for n in backend.normalizer if isinstance(n, normalizers.Precompiled)]
-            backend.normalizer = tables[0] if tables else None
-        scheme = "always" if kind == "T5" or settings.get("add_prefix_space", True) else "never"
-        steps = [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace(prepend_scheme=scheme)]
-        backend.pre_tokenizer = pre_tokenizers.Sequence(steps)
-        backend.decoder = decoders.Metaspace(prepend_scheme=scheme)
+        _configure_unigram(backend, kind, settings)
     start = "bos " * bool(settings.get("add_bos_token"))
     single, pair = {
         "Bert": ("cls $A sep", "cls $A sep $B:1 sep:1"),
@@ -167,9 +176,40 @@ def _configure(backend: Any, kind: str, settings: dict[str, Any], roles: dict[st
         "Roberta": ("cls $A sep", "cls $A sep sep $B sep"),
         "XLMRoberta": ("bos $A eos", "bos $A eos eos $B eos"),
         "T5": ("$A eos", "$A eos $B eos"),
+        "Pegasus": ("$A eos", "$A $B eos"),
+        "XLNet": ("$A sep cls:2", "$A sep $B:1 sep:1 cls:2"),
     }[kind]
-    ids = [(role, backend.token_to_id(roles[role])) for role in roles if role in pair.split()]
+    ids = [
+        (role, backend.token_to_id(roles[role])) for role in roles if role in re.split("[ :]", pair)
+    ]
     backend.post_processor = processors.TemplateProcessing(single, pair, ids)
+
+
+def _configure_unigram(backend: Any, kind: str, settings: dict[str, Any]) -> None:
+    own = backend.normalizer
+    if isinstance(own, normalizers.Sequence):
+        steps = [step for step in own if isinstance(step, normalizers.Precompiled)][:1]
+    else:
+        steps = [own] if own else []
+    if kind == "XLNet":
+        quotes = normalizers.Replace(Regex("``|''"), '"')
+        plain = (
+            [] if settings.get("keep_accents") else [normalizers.NFKD(), normalizers.StripAccents()]
+        )
+        lower = [normalizers.Lowercase()] if settings.get("do_lower_case") else []
+        steps = [quotes, *plain, *lower, *steps]
+    scheme = "always" if kind != "XLMRoberta" or settings.get("add_prefix_space", True) else "never"
+    words = [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace(prepend_scheme=scheme)]
+    backend.decoder = decoders.Metaspace(prepend_scheme=scheme)
+    if kind == "Pegasus":  # it keeps a space at the end, and spells a line break <n>
+        steps = [
+            *(steps or [normalizers.Replace("\n", " ")]),
+            normalizers.Replace(Regex(" +"), " "),
+        ]
+        words = words[1:]
+        backend.decoder = decoders.Sequence([backend.decoder, decoders.Replace("<n>", "\n")])
+    backend.normalizer = normalizers.Sequence(steps) if steps else None
+    backend.pre_tokenizer = pre_tokenizers.Sequence(words)
 
 
 def _marian(folder: Path, side: str, settings: dict[str, Any], roles: dict[str, str]) -> Tokenizer:

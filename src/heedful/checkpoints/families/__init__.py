@@ -9,9 +9,11 @@ from heedful.checkpoints.families import (
     gpt2,
     llama,
     marian,
+    pegasus,
     roberta,
     t5,
     vit,
+    xlnet,
 )
 from heedful.checkpoints.families.family import Family
 from heedful.errors import HeedfulError
@@ -23,10 +25,12 @@ FAMILIES = {
     "gpt2": gpt2.FAMILY,
     "llama": llama.FAMILY,
     "marian": marian.FAMILY,
+    "pegasus": pegasus.FAMILY,
     "roberta": roberta.FAMILY,
     "t5": t5.FAMILY,
     "vit": vit.FAMILY,
     "xlm-roberta": roberta.MULTILINGUAL,
+    "xlnet": xlnet.FAMILY,
 }
 
 
