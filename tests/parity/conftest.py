@@ -1,17 +1,18 @@
+import functools
+
 import pytest
 
-from tests.parity.reference import both, build_marian
+from tests.parity.built import BUILDERS
+from tests.parity.reference import both
 
 
 @pytest.fixture(scope="session")
-def marians(tmp_path_factory):
-    return {
-        name: build_marian(tmp_path_factory.mktemp(name), separate=name != "marian")
-        for name in ("marian", "marian-separate")
-    }
+def built(tmp_path_factory):
+    """The folder of a stand-in checkpoint, by its name."""
+    return functools.cache(lambda name: BUILDERS[name](tmp_path_factory.mktemp(name)))
 
 
 @pytest.fixture(scope="session")
-def pair(request, marians):
+def pair(request, built):
     """The checkpoint that the test is parametrised with, in both libraries."""
-    return both(marians.get(request.param, request.param))
+    return both(built(request.param) if request.param in BUILDERS else request.param)

@@ -1,14 +1,10 @@
-"""A checkpoint as Heedful and as `transformers` load it, and small ones that the latter builds."""
+"""A checkpoint as Heedful and as `transformers` load it."""
 
 import functools
-import io
-import json
-import random
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import sentencepiece
 import torch
 import transformers
 
@@ -19,6 +15,7 @@ from tests.support import loaded
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEXTS = [
     "The old lighthouse keeper climbed the stairs every evening, although no ships came any more.",
     "Thanks",
@@ -41,6 +38,8 @@ class Both:
 
     @functools.cached_property
     def tokenizer(self):
+        if self.ours.name == SMOL:  # its GPT2Tokenizer would not split digits, as its file says to
+            return transformers.PreTrainedTokenizerFast.from_pretrained(self.folder)
         return transformers.AutoTokenizer.from_pretrained(self.folder)
 
     @functools.cached_property
@@ -49,6 +48,8 @@ class Both:
         auto = _AUTO[config.task]
         if config.task == "generate" and config.encoder_layers:
             auto = transformers.AutoModelForSeq2SeqLM
+        if config.positions == "xl" and config.task == "fill":
+            auto = transformers.XLNetLMHeadModel
         return auto.from_pretrained(self.folder, dtype=torch.float32).requires_grad_(False)
 
     @property
@@ -102,77 +103,7 @@ def scrambled(module):
     with torch.no_grad():
         for name, tensor in module.state_dict().items():
             is_gain = "norm" in name.lower() or "ln_" in name
-            fixed = module.config.model_type == "marian" and "embed_positions" in name
+            fixed = module.config.model_type in ("marian", "pegasus") and "embed_positions" in name
             if tensor.is_floating_point() and not fixed:
                 tensor.normal_(is_gain and name.endswith("weight"), 0.2, generator=generator)
     return module.eval()
-
-
-def _pieces(path, words):
-    chooser, model = random.Random(0), io.BytesIO()
-    lines = (" ".join(chooser.choices(words.split(), k=8)) for _ in range(300))
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=lines,
-        model_writer=model,
-        vocab_size=90,
-        hard_vocab_limit=False,
-        num_threads=1,
-        minloglevel=2,
-    )
-    path.write_bytes(model.getvalue())
-    processor = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
-    return [processor.id_to_piece(index) for index in range(3, len(processor))]
-
-
-def _vocabulary(path, pieces):
-    tokens = ["</s>", "<unk>", *dict.fromkeys(pieces), "<pad>"]
-    path.write_text(json.dumps({token: index for index, token in enumerate(tokens)}))
-    return len(tokens)
-
-
-def build_marian(folder, separate=False, markers=()):
-    """Random weights under the settings of the OPUS-MT checkpoints."""
-    german = "Der alte Wärter stieg jeden Abend die Treppe hinauf, obwohl kein Schiff kam. Danke"
-    source = [*markers, *_pieces(folder / "source.spm", " ".join(TEXTS))]
-    target = _pieces(folder / "target.spm", german)
-    size = outputs = _vocabulary(folder / "vocab.json", source if separate else source + target)
-    if separate:
-        outputs = _vocabulary(folder / "target_vocab.json", target)
-    transformers.MarianTokenizer(
-        *(str(folder / name) for name in ("source.spm", "target.spm", "vocab.json")),
-        target_vocab_file=str(folder / "target_vocab.json") if separate else None,
-        separate_vocabs=separate,
-        source_lang="en",
-        target_lang="de",
-    ).save_pretrained(folder)
-    pad = min(size, outputs) - 1
-    tokens = dict(pad_token_id=pad, decoder_start_token_id=pad, eos_token_id=0)
-    config = transformers.MarianConfig(
-        vocab_size=size,
-        decoder_vocab_size=outputs,
-        share_encoder_decoder_embeddings=not separate,
-        d_model=32,
-        encoder_layers=2,
-        decoder_layers=2,
-        encoder_attention_heads=4,
-        decoder_attention_heads=4,
-        encoder_ffn_dim=48,
-        decoder_ffn_dim=48,
-        max_position_embeddings=512,
-        activation_function="swish",
-        scale_embedding=True,
-        **tokens,
-    )
-    module = scrambled(transformers.MarianMTModel(config))
-    module.final_logits_bias[0, pad] += 3  # so that banning it matters
-    module.final_logits_bias[0, 0] += 1  # so that some hypotheses end
-    module.generation_config = transformers.GenerationConfig(
-        bad_words_ids=[[pad]],
-        forced_eos_token_id=0,
-        max_length=512,
-        num_beams=4,
-        renormalize_logits=True,
-        **tokens,
-    )
-    module.save_pretrained(folder)
-    return folder

@@ -4,21 +4,24 @@ import pytest
 import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from torch.nn.functional import kl_div
 
 import heedful
 from heedful.model import Cache, Packed
-from tests.parity.reference import TEXTS, assert_same_logprobs, assert_within
+from tests.parity.reference import SMOL, TEXTS, Both, assert_same_logprobs, assert_within
 from tests.support import AWKWARD, GPT2, T5
 
 REWRITERS = [T5, "google/flan-t5-small", "facebook/bart-base", "marian", "marian-separate"]
-WRITERS = [GPT2, "openai-community/gpt2", *REWRITERS]
-READERS = [
+REWRITERS += ["pegasus"]
+WRITERS = [GPT2, "openai-community/gpt2", SMOL, "llama", *REWRITERS]
+MASKED = [
     "google-bert/bert-base-uncased",
     "google-bert/bert-base-cased",
     "FacebookAI/roberta-base",
     "FacebookAI/xlm-roberta-base",
     "distilbert/distilbert-base-uncased",
 ]
+READERS = [*MASKED, "xlnet"]
 FINE_TUNED = [
     "classify",
     "tag",
@@ -72,7 +75,7 @@ def test_pairs_are_wrapped_alike(pair):
     ours = pair.ours.tokenizer.wrap(*map(pair.ours.tokenizer.encode, TEXTS[:2]))
     theirs = pair.tokenizer(*TEXTS[:2], return_token_type_ids=True)
     assert ours.ids == theirs["input_ids"]
-    if pair.ours.config.segments > 1:
+    if pair.ours.config.segments > 1 or pair.ours.config.positions == "xl":
         assert ours.segments == theirs["token_type_ids"]
 
 
@@ -93,6 +96,15 @@ def test_log_probabilities_are_within_a_thousandth(pair):
 def test_batched_equals_alone(pair):
     for text, together in zip(TEXTS, pair.logprobs(*pair.rows(TEXTS)), strict=True):
         assert_within(together, pair.logprobs(*pair.rows([text]))[0])
+
+
+@on([SMOL, "llama", "pegasus", "xlnet"])
+def test_int8_stays_close_and_does_not_depend_on_the_batch(pair):
+    rounded = Both(pair.folder, heedful.load(pair.folder, precision="int8"))
+    exact, together = (torch.cat(model.logprobs(*pair.rows(TEXTS))) for model in (pair, rounded))
+    alone = torch.cat([rounded.logprobs(*pair.rows([text]))[0] for text in TEXTS])
+    assert 0 < kl_div(together, exact, reduction="batchmean", log_target=True) < 0.02
+    assert kl_div(together, alone, reduction="batchmean", log_target=True) < 1e-5
 
 
 @on(WRITERS)
@@ -121,7 +133,7 @@ def test_greedy_output_is_equal(pair):
         assert [result.token_ids] == their_search(pair, text, num_beams=1, max_new_tokens=10)[0]
 
 
-@on([GPT2, *REWRITERS])
+@on([GPT2, "llama", *REWRITERS])
 @pytest.mark.parametrize("search", SEARCHES)
 def test_beams_and_their_scores_are_equal(pair, search):
     ours, theirs = SEARCHES[search]
@@ -143,7 +155,7 @@ def test_score_gives_the_log_probability_of_each_token(pair):
     assert_within(result.logprobs, theirs[range(len(row) - 1), row[1:]])
 
 
-@on(READERS)
+@on(MASKED)
 def test_fill_offers_the_same_candidates(pair):
     text = "Paris is the [MASK] of France."
     ids = pair.tokenizer(text.replace("[MASK]", pair.tokenizer.mask_token))["input_ids"]
@@ -151,3 +163,18 @@ def test_fill_offers_the_same_candidates(pair):
     (ours,) = heedful.fill(text, model=pair.ours, top_k=3).candidates
     assert [candidate.token_id for candidate in ours] == theirs.indices.tolist()
     assert_within([candidate.score for candidate in ours], theirs.values)
+
+
+@on(["google-bert/bert-base-cased", "FacebookAI/roberta-base"])
+def test_a_word_of_several_tokens_has_their_probabilities_from_the_left(pair):
+    text = "The Ninja Turtles are Leonardo, Raphael, Michelangelo and [MASK]."
+    (found,) = heedful.fill(text, model=pair.ours, top_k=20, max_tokens=3).candidates
+    assert [c.score for c in found] == sorted((c.score for c in found), reverse=True)
+    word = next(c for c in found if len(c.token_ids) > 1)
+    masks, expected = pair.tokenizer.mask_token * len(word.token_ids), 0
+    ids = pair.tokenizer(text.replace("[MASK]", masks))["input_ids"]
+    for row, token in enumerate(word.token_ids, ids.index(pair.tokenizer.mask_token_id)):
+        expected += pair.their_logprobs(ids)[row, token]
+        ids[row] = token
+    assert word.text.isalnum()
+    assert word.score == pytest.approx(float(expected.exp()), rel=1e-3)

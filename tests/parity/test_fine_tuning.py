@@ -10,13 +10,14 @@ from torch.testing import assert_close
 import heedful
 from heedful.model import Transformer
 from heedful.tasks.reading import hidden_states
-from tests.parity.reference import assert_same_logprobs, assert_within, both, build_marian
+from tests.parity.built import build_marian
+from tests.parity.reference import assert_same_logprobs, assert_within, both
 from tests.parity.test_variants import SHAPES, build, having
 from tests.training.examples import state, train, write
 from tests.training.test_runs import interrupted
 
 WRITING = {"GPT2": "lm", "T5": "translate", "Bart": "translate", "Marian": "translate"}
-WRITING |= {"Llama": "lm"}
+WRITING |= {"Llama": "lm", "Pegasus": "translate", "XLNet": "permutation"}
 HEADS = [(family, task) for task in ("classify", "tag", "answer") for family in having(task)]
 
 
@@ -30,7 +31,10 @@ def tuned(folder, family, task, **options):
             task, *files, base=build_marian(base), out=folder / "model", steps=3
         ).out
     build(base, family)
-    return train(task, folder, count=40, base=base, steps=3, learning_rate=0.01, **options).out
+    files = write(task.replace("permutation", "lm"), folder, 40)
+    options |= dict(base=base, steps=3, learning_rate=0.01, device="cpu", quiet=True)
+    task = task.replace("regress", "classify")
+    return heedful.train(task, *files, out=folder / "model", precision="float32", **options).out
 
 
 def exported(model, folder):

@@ -13,12 +13,12 @@ from heedful.checkpoints.files import find
 from heedful.checkpoints.tokenizers import load_tokenizers
 from heedful.tasks.languages import direction
 from heedful.tasks.reading import hidden_states
+from tests.parity.built import build_marian
 from tests.parity.reference import (
     TEXTS,
     assert_same_logprobs,
     assert_within,
     both,
-    build_marian,
     scrambled,
 )
 from tests.support import AWKWARD, edit_json
@@ -38,11 +38,16 @@ SHAPES = {
     | {f"{side}_attention_heads": 2 for side in ("encoder", "decoder")}
     | {f"{side}_ffn_dim": 40 for side in ("encoder", "decoder")},
     "Llama": _ENCODER | dict(num_attention_heads=4, num_key_value_heads=2, eos_token_id=2),
+    "XLNet": dict(d_model=24, n_head=2, n_layer=2, d_inner=40),
 }
+SHAPES["Pegasus"] = SHAPES["Bart"] | dict(eos_token_id=2, forced_eos_token_id=2)
 LACKING = {("Bart", "tag"), ("Llama", "answer")}
-LANGUAGE_MODELS = {"GPT2": "LMHeadModel", "Llama": "ForCausalLM"} | dict.fromkeys(
-    ("T5", "Bart"), "ForConditionalGeneration"
-)
+LACKING |= {("Pegasus", task) for task in ("classify", "tag", "answer")}
+LANGUAGE_MODELS = {
+    "GPT2": "LMHeadModel",
+    "XLNet": "LMHeadModel",
+    "Llama": "ForCausalLM",
+} | dict.fromkeys(("T5", "Bart", "Pegasus"), "ForConditionalGeneration")
 VARIANTS = [
     *((family, {}) for family in SHAPES),
     *((family, {"tie_word_embeddings": False}) for family in SHAPES),
@@ -56,6 +61,8 @@ VARIANTS = [
     ("T5", {"relative_attention_num_buckets": 8, "relative_attention_max_distance": 12}),
     ("Bart", {"decoder_layers": 1, "decoder_attention_heads": 3, "decoder_ffn_dim": 16}),
     ("Bart", {"scale_embedding": True, "activation_function": "swish"}),
+    ("XLNet", {"ff_activation": "relu", "layer_norm_eps": 0.01}),
+    ("Pegasus", {"scale_embedding": True, "decoder_layers": 1}),
     ("Llama", {"tie_word_embeddings": True, "num_key_value_heads": 1, "head_dim": 32}),
     ("Llama", {"num_key_value_heads": 4, "attention_bias": True, "mlp_bias": True}),
     ("Llama", {"rope_parameters": {"rope_type": "default", "rope_theta": 50.0}}),
@@ -85,7 +92,7 @@ def inputs(pair, *texts):
     """For both libraries: with the same segments, if the model has any."""
     ours = pair.ours.tokenizer.wrap(*map(pair.ours.tokenizer.encode, texts))
     theirs = {"input_ids": torch.tensor([ours.ids])}
-    if pair.ours.config.segments:
+    if pair.ours.config.segments or pair.ours.config.positions == "xl":
         theirs["token_type_ids"] = torch.tensor([ours.segments])
     return ours, theirs
 
@@ -133,7 +140,7 @@ def test_tagging_heads_agree(tmp_path, family):
 
 @pytest.mark.parametrize("family", having("answer"))
 def test_answering_heads_agree(tmp_path, family):
-    module = build(tmp_path, family, "ForQuestionAnswering")
+    module = build(tmp_path, family, "ForQuestionAnswering" + "Simple" * (family == "XLNet"))
     ours, theirs = inputs(both(tmp_path), *TEXTS[1:])
     found = module(**theirs)
     logits = torch.cat([found.start_logits, found.end_logits]).T
@@ -143,7 +150,7 @@ def test_answering_heads_agree(tmp_path, family):
 @pytest.mark.parametrize("family", SHAPES)
 def test_models_without_a_head_embed_as_the_mean_of_their_states(tmp_path, family):
     module = build(tmp_path, family, "EncoderModel" if family == "T5" else "Model")
-    module = module.encoder if family == "Bart" else module
+    module = module.encoder if family in ("Bart", "Pegasus") else module
     states = module(**inputs(both(tmp_path), TEXTS[0])[1]).last_hidden_state[0]
     assert_within(heedful.embed(TEXTS[0], model=tmp_path), states.mean(0))
 
@@ -176,7 +183,10 @@ def test_weights_load_from_every_kind_of_file(tmp_path, family, form):
                 ours, heedful.load(tmp_path).module.state_dict(), rtol=0, atol=0
             )
     else:
-        module.to(getattr(torch, form)).save_pretrained(tmp_path)
+        rounded = module.to(getattr(torch, form)).state_dict()
+        if family == "Pegasus":  # only the reference would use the rounded sinusoids
+            rounded = {name: x for name, x in rounded.items() if "embed_positions" not in name}
+        module.save_pretrained(tmp_path, state_dict=rounded)
     assert_same_logprobs(both(tmp_path))
 
 
