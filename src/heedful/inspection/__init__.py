@@ -1,0 +1,1 @@
+"""Looking inside a model: a trace of its activations, and the page that shows one."""

@@ -1,0 +1,96 @@
+"""What the model would predict after each layer: its own head, on earlier hidden states."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from heedful.inspection.numbers import Json, pack, pack_whole
+from heedful.inspection.recording import layer_of
+from heedful.inspection.tokens import name_of
+from heedful.tasks.classify import problem
+
+if TYPE_CHECKING:
+    from heedful.inspection.trace import Trace
+
+_BEST = 5
+_UNCHANGED = " The last column is the output with nothing silenced or replaced."
+_GUIDES = {
+    "generate": "The likeliest next token, after each token on the left.",
+    "fill": "The likeliest token at each position. Put [MASK] in the text to make the model guess.",
+    "classify": "The likeliest label, from the one token that the classifier reads.",
+    "tag": "The likeliest tag for each token.",
+    "answer": "The likeliest first and last token of the answer.",
+}
+
+
+@torch.inference_mode()
+def describe_predictions(trace: "Trace") -> Json | None:
+    model, lines = trace.model, trace.inputs.lines
+    if (task := model.config.task) is None:
+        return None
+    stack = "decoder" if model.config.decoder_layers else "encoder"
+    labels = rows = lines[stack].labels
+    if task == "classify":
+        rows = [labels[model.config.summary_row]]
+    elif task == "answer":
+        rows = ["Start", "End"]
+    best = {}
+    for name, logits in _stages(trace, stack):
+        chances = _chances(trace, logits)
+        best[name] = chances.topk(min(_BEST, chances.shape[1]))
+    used = torch.stack([found.indices for found in best.values()]).unique()
+    if model.config.predicts_tokens:
+        names = [name_of(model.target_tokenizer, index) for index in used.tolist()]
+    else:
+        names = [(labels if task == "answer" else model.config.labels)[i] for i in used.tolist()]
+    following = trace.output_tokens or labels[1:]
+    return {
+        "title": "Predictions, layer by layer",
+        "unit": "Score" if task == "classify" and problem(model) == "regression" else "Probability",
+        "guide": _GUIDES[task] + (_UNCHANGED if "Unchanged" in best else ""),
+        "rows": [{"label": label} for label in rows],
+        "expected": following if task == "generate" else None,
+        "names": names,
+        "stages": [
+            {
+                "name": name,
+                "choices": pack_whole(torch.searchsorted(used, found.indices)),
+                "chances": pack(found.values, 2).json,
+            }
+            for name, found in best.items()
+        ],
+    }
+
+
+def _stages(trace: "Trace", stack: str) -> Iterator[tuple[str, Tensor]]:
+    """Logits by the name of their column."""
+    model, config = trace.model, trace.model.config
+    last = (config.decoder_layers or config.encoder_layers) - 1
+    # A predecessor's head reads more than its layers' states, so only its output can be shown.
+    if norm := getattr(model.module.get_submodule(stack), "final_norm", None):
+        for name, states in trace.activations.items():
+            layer = layer_of(name)
+            early = name == f"{stack}.input" or (
+                name == f"{stack}.{layer}.hidden" and layer != last
+            )
+            if early:
+                logits = model.module.head(norm(states.to(model.device)))
+                yield "Input" if layer is None else f"Layer {layer}", logits.cpu()
+    assert trace.logits is not None
+    yield "Output", trace.logits
+    if trace.unchanged_logits is not None:
+        yield "Unchanged", trace.unchanged_logits
+
+
+def _chances(trace: "Trace", logits: Tensor) -> Tensor:
+    config = trace.model.config
+    if config.task == "answer":
+        return logits.T.softmax(1)
+    if config.task != "classify":
+        return logits.softmax(1)
+    logits, kind = logits[[config.summary_row]], problem(trace.model)
+    if kind == "regression":
+        return logits
+    return logits.sigmoid() if kind == "multi_label_classification" else logits.softmax(1)

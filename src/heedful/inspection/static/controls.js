@@ -1,0 +1,73 @@
+// The controls beside a figure. Each view names those that act on it.
+
+const section = (title, ...children) => html("section", {}, title && html("h2", {}, title), ...children);
+
+const toggle = (id, text, pressed, changes, attributes) =>
+  html("button", { id, "aria-pressed": pressed, onclick: () => choose(changes), ...attributes }, text);
+
+const segments = (name, options, chosen = state[name]) =>
+  html("div", { class: "segments" }, options.map(([value, text]) =>
+    toggle(`${name}-${value}`, text, value === chosen, { [name]: value })));
+
+const checkbox = (name, text) =>
+  html("label", {},
+    html("input", {
+      id: name, type: "checkbox", checked: state[name] ? "" : undefined,
+      onchange: () => choose({ [name]: !state[name] }),
+    }), text);
+
+const tokenMenu = (name, text, side) =>
+  html("label", {}, html("span", {}, text),
+    html("select", { id: name, onchange: (event) => choose({ [name]: +event.target.value }) },
+      [NONE, ...range(tokensOf(side).length)].map((index) =>
+        html("option", { value: index, selected: index === state[name] ? "" : undefined },
+          index === NONE ? "none" : `${index}  ${tokensOf(side)[index].label}`))));
+
+const kindOptions = (kinds) => kinds.map(({ name }) => [name, name[0].toUpperCase() + name.slice(1)]);
+
+const CONTROLS = {
+  kind: () => DATA.kinds.length > 1 && section("Attention", segments("kind", kindOptions(DATA.kinds))),
+  stack: () => {
+    const stacks = DATA.kinds.filter(({ name }) => name !== "cross");
+    const chosen = state.kind === "encoder" ? "encoder" : "decoder";
+    return stacks.length > 1 && section("Stack", segments("kind", kindOptions(stacks), chosen));
+  },
+  head: headPicker,
+  filter: () => isPair() && section("First text A, second text B", segments("filter", Object.entries(FILTERS))),
+  link: () => section("Find a link", tokenMenu("query", "From", "queries"), tokenMenu("key", "To", "keys")),
+  words: () => !DATA.image && checkbox("words", "Merge tokens into words"),
+  plain: () => !DATA.image && tokensOf("keys").some((token) => token.control) && checkbox("plain", "Hide control tokens"),
+  zoom: () => checkbox("zoom", "Zoom in"),
+};
+
+function drawControls(names) {
+  const parts = names.map((name) => CONTROLS[name]()).filter(Boolean);
+  const boxes = parts.filter((part) => part.matches("label"));
+  const sections = parts.filter((part) => !boxes.includes(part));
+  return boxes.length ? [...sections, section("Show", boxes)] : sections;
+}
+
+function headPicker() {
+  const { layers } = currentKind();
+  const count = layers[0].heads.length;
+  const mean = count > 1 && state.view !== "steps";
+  const mark = (text, chosen) => html("span", { class: chosen ? "chosen" : undefined }, text);
+  const button = ({ number: layer, heads }, head) => {
+    const chosen = layer === state.layer && head === state.head;
+    const name = `Layer ${layer}, ${head === MEAN ? "mean of all heads" : `head ${head}`}`;
+    return toggle(`head-${layer}-${head}`, "", chosen, { layer, head }, {
+      class: head === MEAN ? "mean" : heads[head].silenced ? "silenced" : undefined,
+      title: name, "aria-label": name, tabindex: chosen ? 0 : -1,
+    });
+  };
+  const style = `grid-template-columns: 16px repeat(${count}, minmax(0, 36px))${mean ? " 20px" : ""}`;
+  return section("Layer ↓ and head →", html("div", { class: "picker", style },
+    mark(""),
+    range(count).map((h) => mark(count <= 12 || h % Math.ceil(count / 8) === 0 ? `${h}` : "", h === state.head)),
+    mean && mark("all", state.head === MEAN),
+    layers.map((layer) => [
+      mark(`${layer.number}`, layer.number === state.layer),
+      range(count).map((head) => button(layer, head)),
+      mean && button(layer, MEAN),
+    ])));
+}

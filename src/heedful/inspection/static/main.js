@@ -1,0 +1,90 @@
+// Drawing the page anew after each choice, and the keyboard.
+
+function choose(changes) {
+  const moved = changes.view && changes.view !== state.view;
+  Object.assign(state, changes);
+  settle();
+  render();
+  writeAddress();
+  if (moved) document.querySelector("main").scrollTo(0, 0);
+}
+
+function render() {
+  const [view, focused] = [VIEWS[state.view], document.activeElement];
+  const inPicker = focused?.closest(".picker");
+  document.documentElement.dataset.theme = state.theme;
+  readColours();
+  showTip();
+  byId("theme").textContent = state.theme === "dark" ? "Light" : "Dark";
+  byId("views").replaceChildren(...Object.entries(VIEWS).map(([id, { name }], index) =>
+    html("button", {
+      id: `view-${id}`, role: "tab", "aria-selected": id === state.view, title: `Key ${index + 1}`,
+      onclick: () => choose({ view: id }),
+    }, name)));
+  byId("controls").replaceChildren(...drawControls(view.controls));
+  byId("guide").textContent = view.guide();
+  byId("choices").replaceChildren(...(view.choices?.() ?? []));
+  byId("figure").replaceChildren(view.draw());
+  const id = inPicker ? `head-${state.layer}-${state.head}` : focused?.id;
+  if (id) byId(id)?.focus({ preventScroll: true });
+}
+
+const after = (options, value) => options[(options.indexOf(value) + 1) % options.length];
+const changeTheme = () => choose({ theme: after(["light", "dark"], state.theme) });
+
+function stepLayer(by) {
+  const { layers } = currentKind();
+  choose({ layer: layers[clamp(layers.indexOf(currentLayer()) + by, 0, layers.length - 1)].number });
+}
+
+function stepHead(by) {
+  const count = currentLayer().heads.length; // the mean stands after the last head
+  const place = clamp((state.head === MEAN ? count : state.head) + by, 0, count);
+  choose({ head: place === count && state.view !== "steps" ? MEAN : place });
+}
+
+function stepToken(name, side, by) {
+  const items = itemsOf(side);
+  if (state.view === "steps" || !items.length) return choose({ [name]: Math.max(0, state[name] + by) });
+  choose({ [name]: items[clamp(itemWith(items, state[name]) + by, 0, items.length - 1)].tokens[0] });
+}
+
+const KEYS = {
+  ArrowUp: (shift) => (shift ? stepToken("query", "queries", -1) : stepLayer(-1)),
+  ArrowDown: (shift) => (shift ? stepToken("query", "queries", 1) : stepLayer(1)),
+  ArrowLeft: (shift) => (shift ? stepToken("key", "keys", -1) : stepHead(-1)),
+  ArrowRight: (shift) => (shift ? stepToken("key", "keys", 1) : stepHead(1)),
+  Escape: () => choose({ query: NONE, key: NONE }),
+  a: () => choose({ kind: after(DATA.kinds.map(({ name }) => name), state.kind) }),
+  f: () => choose({ filter: after(Object.keys(FILTERS), state.filter) }),
+  w: () => byId("words")?.click(),
+  c: () => byId("plain")?.click(),
+  t: changeTheme,
+  s: () => save("svg"),
+  p: () => save("png"),
+  "?": () => byId("keys").showModal(),
+  ...Object.fromEntries(Object.keys(VIEWS).map((view, index) => [index + 1, () => choose({ view })])),
+};
+
+addEventListener("keydown", (event) => {
+  const action = KEYS[event.key.length === 1 ? event.key.toLowerCase() : event.key];
+  const taken = event.ctrlKey || event.metaKey || event.altKey || byId("keys").open;
+  const scrolls = event.key.startsWith("Arrow") && ["positions", "predictions"].includes(state.view);
+  if (!action || taken || scrolls || event.target.matches("select")) return;
+  event.preventDefault();
+  action(event.shiftKey);
+});
+addEventListener("hashchange", () => {
+  readAddress();
+  choose({});
+});
+
+byId("theme").onclick = changeTheme;
+byId("save-svg").onclick = KEYS.s;
+byId("save-png").onclick = KEYS.p;
+byId("show-keys").onclick = KEYS["?"];
+for (const [id, text] of Object.entries(DATA.heading)) byId(id).textContent = text;
+document.title = `Attention: ${DATA.heading.text.slice(0, 60)}`;
+readAddress();
+settle();
+render();

@@ -1,0 +1,56 @@
+// What the model would answer if it stopped after each layer.
+
+VIEWS.predictions = {
+  name: "Predictions",
+  controls: [],
+  guide: () =>
+    DATA.predictions
+      ? `${DATA.predictions.guide} Each layer's hidden state goes straight to the model's head, ` +
+        "which was trained only on the last, so early layers are a rough guide. Point at a cell " +
+        "for the runners-up."
+      : "",
+  draw() {
+    if (!DATA.predictions) return sheet(500, 50, "This model has no head, so it predicts nothing.");
+    const { title, unit, rows, stages, names, expected } = DATA.predictions;
+    const found = stages.map((stage) => [unpack(stage.choices), unpack(stage.chances)]);
+    const guess = (s, i, rank) => ({
+      label: names[Math.round(found[s][0].at(i, rank))],
+      chance: found[s][1].at(i, rank),
+    });
+    const room = roomFor(rows);
+    const cell = clamp(Math.floor((1180 - 2 * room) / stages.length), 72, 150);
+    const [left, top, pitch] = [room + 20, TOP + 22, 26];
+    const [width, height] = [stages.length * cell, rows.length * pitch];
+    const y = (i) => top + (i + 0.5) * pitch;
+    const scale = { ...weightScale(), place: (chance) => chance, ticks: [0, 0.5, 1] };
+    const best = Matrix.ofRows(rows.map((_, i) => stages.map((_, s) => guess(s, i, 0).chance)));
+    const drawing = sheet(left + width + (expected ? room + 40 : 8), top + height + 62, title,
+      heat(left, top, width, height, best, scale, Infinity),
+      stages.map((stage, s) => [
+        note(left + (s + 0.5) * cell, top - 12, stage.name, MIDDLE),
+        rule(left + s * cell, top, left + s * cell, top + height, colours.paper),
+      ]),
+      expected && note(left + width + 12, top - 12, "In the text"),
+      rows.map((row, i) => [
+        rule(left, top + i * pitch, left + width, top + i * pitch, colours.paper),
+        tokenLabel(left - 10, y(i), row, room, false, END),
+        expected?.[i] && label(left + width + 12, y(i), shorten(expected[i], room + 24)),
+        svg("g", { "data-row": i, "font-size": 12, ...MIDDLE }, stages.map((_, s) => {
+          const { label: text, chance } = guess(s, i, 0);
+          return label(left + (s + 0.5) * cell, y(i), shorten(text, cell + 2), inkOn(scale, chance),
+            text === expected?.[i] && { "font-weight": 700 });
+        })),
+      ]),
+      legend(left, top + height + 20, scale, unit),
+      expected && note(left + 190, top + height + 34, "Bold: the token that is in the text."),
+      sensor("predictions", left, top, width, height, rows.length, stages.length, {
+        tip: (i, s) => [
+          `${rows[i].label} · ${stages[s].name}`,
+          ...range(found[s][0].columns).map((rank) => guess(s, i, rank)).map(({ label, chance }) =>
+            `${figure(chance, stages[s].chances.error, 3)}\u2003${label}`),
+        ].join("\n"),
+      }));
+    drawing.classList.toggle("zoomed", stages.length > 18);
+    return drawing;
+  },
+};
