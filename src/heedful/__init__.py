@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from heedful.checkpoints.model import Model as Model
     from heedful.checkpoints.model import load as load
     from heedful.evaluation.evaluate import evaluate as evaluate
+    from heedful.inspection.trace import inspect as inspect
     from heedful.tasks.answer import answer as answer
     from heedful.tasks.classify import classify as classify
     from heedful.tasks.embed import embed as embed

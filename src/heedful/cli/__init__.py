@@ -6,6 +6,7 @@ from cyclopts import App, Parameter
 
 from heedful.cli import run
 from heedful.cli.evaluate import evaluate
+from heedful.cli.inspect import inspect
 from heedful.cli.streams import plain_endings
 from heedful.cli.train import export, train
 
@@ -24,7 +25,7 @@ app = App(
     default_parameter=Parameter(negative=(), show_default=lambda x: str(x) if x else None),
     result_action="return_none",
 )
-for number, command in enumerate((*run.COMMANDS, train, evaluate, export)):
+for number, command in enumerate((*run.COMMANDS, inspect, train, evaluate, export)):
     app.command(command, sort_key=number)  # type: ignore[call-overload]
 
 

@@ -34,11 +34,10 @@ def inspect(
 ) -> None:
     """Write a page that shows a model's attention, and works offline.
 
-    ```
-    heedful inspect "The animal was too tired." -o attention.html
-    heedful inspect "I am a student." --to fr
-    heedful inspect -i photo.jpg
-    ```
+    For example:
+      heedful inspect "The animal was too tired." -o attention.html
+      heedful inspect "I am a student." --to fr
+      heedful inspect -i photo.jpg
 
     Parameters
     ----------
