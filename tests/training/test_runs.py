@@ -15,10 +15,12 @@ from torch.testing import assert_close
 import heedful
 from heedful import HeedfulError
 from heedful.data.examples import Labelled
+from heedful.model import Transformer
 from heedful.training import recipes
 from heedful.training.choices import Choices
 from heedful.training.objectives import Classify
 from heedful.training.survey import Survey
+from tests.support import T5, loaded
 from tests.training.examples import at_step, interrupted_at, state, train, write
 
 SAMPLE = Path(__file__).with_name("format-1")
@@ -302,3 +304,26 @@ def test_a_base_that_cannot_write_the_targets_is_refused(tmp_path):
         heedful.train(
             "translate", tmp_path / "es.tsv", base="google-t5/t5-small", out=tmp_path / "m"
         )
+
+
+def test_t5_is_told_to_summarise_in_training_and_afterwards(tmp_path, monkeypatch):
+    text = "The council met on day {} and talked for hours. In the end it voted for a new bridge."
+    rows = "".join(f"{text.format(n)}\tBridge {n}.\n" for n in range(10))
+    (tmp_path / "news.tsv").write_text("source\ttarget\n" + rows)
+    base, sources, encode = loaded(T5), [], Transformer.encode
+    monkeypatch.setattr("heedful.training.prepare.load", lambda *_, **__: base)
+    monkeypatch.setattr("heedful.training.run.load", None)  # the base is loaded once
+
+    def watched(module, tokens, *rest):
+        sources.extend(base.tokenizer.decode(ids.tolist()) for ids in tokens.split(tokens.ids))
+        return encode(module, tokens, *rest)
+
+    monkeypatch.setattr(Transformer, "encode", watched)
+    options = dict(base=T5, lora=True, steps=1, batch_size=2, precision="float32", quiet=True)
+    model = heedful.load(
+        heedful.train("translate", tmp_path / "news.tsv", out=tmp_path / "m", **options).out
+    )
+    for job in (heedful.summarize, heedful.translate):
+        job(text, model=model, max_tokens=2)
+    assert len(sources) == 5  # the step, the validation loss, BLEU and the two jobs
+    assert all(source.startswith("summarize: The") for source in sources)

@@ -59,7 +59,9 @@ def direction(model: Model, to: str | None, source: str | None) -> Direction:
                 f"{model.name} translates {own_source} to {own_target}, not {asked}."
             )
     codes = _language(source or own_source), _language(to or own_target)
-    return Direction(*codes, marker=(markers[marker],) if marker else ())
+    prefix = tasks.get("summarization", {}).get("prefix")  # T5, fine-tuned to summarise only
+    settings = {"prefix": prefix} if prefix else {}
+    return Direction(*codes, settings, (markers[marker],) if marker else ())
 
 
 def _language(code: str | None) -> str | None:
