@@ -133,9 +133,9 @@ class Run:
     def save_model(self, notes: dict[str, Any]) -> None:
         weights = adapters.plain_weights(self.model.module)
         if self.team.leads:
-            saved.write_tensors(self.folder.weights, weights, notes)
-            if not self.objective.stacks:
+            if not self.objective.stacks:  # first, so that after a crash both are written again
                 save_vectors(self.model, weights["embedding.weight"], self.folder.vectors)
+            saved.write_tensors(self.folder.weights, weights, notes)
 
     def save_state(self) -> None:
         tensors = {name: whole(x) for name, x in self._state().items()}
