@@ -10,7 +10,8 @@ from torch.testing import assert_close
 import heedful
 from heedful import HeedfulError
 from heedful.checkpoints.families import family_of
-from heedful.training.distil import divergence, with_depths
+from heedful.training.distil import divergence
+from heedful.training.student import with_depths
 from tests.support import small_checkpoint
 from tests.training.examples import interrupted_at, state, train, write
 
@@ -85,7 +86,20 @@ def test_a_student_has_the_lower_blocks_and_is_exported_with_its_own_depth(tmp_p
 
 
 @pytest.mark.parametrize(
-    "kind", ["bert", "roberta", "distilbert", "gpt2", "t5", "bart", "marian", "llama", "vit"]
+    "kind",
+    [
+        "bert",
+        "roberta",
+        "distilbert",
+        "gpt2",
+        "t5",
+        "bart",
+        "marian",
+        "llama",
+        "vit",
+        "xlnet",
+        "pegasus",
+    ],
 )
 def test_every_familys_config_is_given_the_students_depth(kind):
     settings = {"model_type": kind}

@@ -1,22 +1,19 @@
-"""Distillation (Sanh et al. 2019): a student starts from a teacher's blocks, and imitates it."""
+"""Distillation (Sanh et al. 2019): a student learns by imitating a teacher."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import tee
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from heedful.checkpoints.families import family_of
 from heedful.checkpoints.model import Model
 from heedful.checkpoints.saved import Description
-from heedful.errors import HeedfulError
 from heedful.evaluation.records import Record, states
-from heedful.model import Block, Config, Linear, Transformer
+from heedful.model import Linear, Transformer
 from heedful.tasks.languages import direction
 from heedful.tasks.translate import translate
 from heedful.training.learner import CHUNK, Learner, label_scores
@@ -24,57 +21,6 @@ from heedful.training.recipes import Plan
 
 _TEMPERATURE = 2.0
 _TARGETS, _STATES = 0.4, 8.0  # the weights of those two losses, beside 1 for the teacher's scores
-_DEPTHS = {  # how the families' config.json name the number of blocks
-    "encoder_layers": ("encoder_layers", "num_layers", "num_hidden_layers", "n_layers", "n_layer"),
-    "decoder_layers": ("decoder_layers", "num_decoder_layers", "num_hidden_layers", "n_layer"),
-}
-
-
-def describe_student(description: Description, teacher: Model, plan: Plan) -> Description:
-    """The teacher with half its blocks, or as many as were asked for."""
-    config, taught = description.config, teacher.config
-    if not isinstance(teacher.module, Transformer) or not _blocks(teacher.module):
-        raise HeedfulError(f"{teacher.name} has no Transformer blocks for a student to start from.")
-    same_labels = config.labels == taught.labels or len(config.labels) == len(taught.labels) == 1
-    if config.task != taught.task or not same_labels:
-        raise HeedfulError(
-            f"{teacher.name} was not trained for this task and these labels, so it cannot teach "
-            f"them. Fine-tune it first, with --base {teacher.name}."
-        )
-    asked = plan.get("layers"), plan.get("decoder_layers", plan.get("layers"))
-    depths = {}
-    for side, count in zip(_DEPTHS, asked, strict=True):
-        if own := getattr(taught, side):
-            depths[side] = count or max(1, own // 2)
-            if depths[side] > own:
-                raise HeedfulError(
-                    f"{teacher.name} has {own} layers, so a student cannot have more."
-                )
-    settings = description.settings
-    if "model_type" in settings:
-        settings = with_depths(settings, config, depths)
-    return replace(description, config=replace(config, **depths), settings=settings)  # type: ignore[arg-type]
-
-
-def with_depths(settings: dict[str, Any], config: Config, depths: dict[str, int]) -> dict[str, Any]:
-    """The config.json that export writes, and that a new head is built from."""
-    family, changed = family_of(settings), dict(settings)
-    for side, count in depths.items():
-        for key in _DEPTHS[side]:
-            tried = family.translate(changed | {key: count + 1}, config.task)
-            acts = getattr(tried, side) != getattr(
-                family.translate(changed | {key: count}, config.task), side
-            )
-            if acts or (key in settings and changed[key] == settings[key]):
-                changed[key] = count
-    return changed
-
-
-def inherited(student: Config, teacher: Config, side: str) -> list[int]:
-    """The teacher's block that each of the student's starts from, in the encoder or the decoder."""
-    own, theirs = (getattr(config, f"{side}_layers") for config in (student, teacher))
-    # On SST-2's validation data, an encoder's lowest blocks were a better start than every other.
-    return [n * theirs // own if teacher.decoder_layers else n for n in range(own)]
 
 
 def teachers_pairs(
@@ -101,12 +47,10 @@ class Student(Learner):
         super().__init__(module, plan)
         for table in (module.embedding, module.decoder_embedding):  # they are right already
             table.requires_grad_(False)
-        self._teachers = [
-            teacher.requires_grad_(False).eval()
-        ]  # in a list, so that it is not saved
-        for layer in (layer for block in _blocks(teacher) for layer in block.modules()):
-            if self.mixed and isinstance(layer, Linear):  # or it is converted in every step
-                layer.bfloat16()
+        self._teachers = [teacher.requires_grad_(False).eval()]  # a list keeps it from being saved
+        for name, layer in teacher.named_modules():
+            if self.mixed and isinstance(layer, Linear) and ".blocks." in name:
+                layer.bfloat16()  # once, and not in every step
         self._matched: list[tuple[nn.Module, nn.Module, str]] = []
         for side in ("encoder", "decoder"):
             if hasattr(module, side):
@@ -167,10 +111,6 @@ def divergence(scores: Tensor, taught: Tensor) -> Tensor:
         functional.log_softmax(x.clamp(min=-1e9) / _TEMPERATURE, -1) for x in (scores, taught)
     )
     return _TEMPERATURE**2 * functional.kl_div(own, theirs, reduction="sum", log_target=True)
-
-
-def _blocks(module: nn.Module) -> list[Block]:
-    return [layer for layer in module.modules() if isinstance(layer, Block)]
 
 
 @contextmanager

@@ -9,8 +9,8 @@ from heedful.baselines import build
 from heedful.checkpoints.model import Model
 from heedful.checkpoints.saved import with_weights
 from heedful.model import Config, Transformer
-from heedful.training.distil import inherited
 from heedful.training.recipes import Plan
+from heedful.training.student import inherited
 
 _BLOCK = re.compile(r"^(en|de)coder\.blocks\.\d+\.")
 

@@ -1,34 +1,26 @@
 """Everything before the first step: read the data, learn a tokenizer, tokenise and plan."""
 
-import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-import torch
-
-from heedful.baselines import build
 from heedful.checkpoints import saved
-from heedful.checkpoints.files import TOKENIZER_FILES, find
-from heedful.checkpoints.model import Model, describe, from_description, load
-from heedful.checkpoints.pooling import model_folder
-from heedful.checkpoints.saved import Description
+from heedful.checkpoints.model import Model, load
 from heedful.checkpoints.tokenizers import load_tokenizers
 from heedful.data.examples import Columns
 from heedful.errors import HeedfulError, require_choice
 from heedful.model import PRESETS
-from heedful.training import distil, predecessors, recipes, start
+from heedful.training import predecessors, recipes, start
 from heedful.training.choices import BUDGET, WORD_TASKS, Choices
 from heedful.training.corpus import Corpus
 from heedful.training.folder import RunFolder
 from heedful.training.objectives import OBJECTIVES, Objective, objective_for
 from heedful.training.recipes import Plan, Size
+from heedful.training.student import describe_student
 from heedful.training.survey import Survey
 from heedful.training.team import Team
+from heedful.training.tokenise import copy_tokenizer, new_tokenizer, tokenise
 from heedful.training.translator import describe_translator
-from heedful.training.vectors import add_words
-from heedful.training.vocabulary import learn_tokenizer, learn_words
 
 _MAY_CHANGE = (
     *BUDGET,
@@ -78,19 +70,19 @@ def prepare(
             else "Pictures need a --base, such as google/vit-base-patch16-224. Text comes in files."
         )
     if base:
-        kind = _copy_tokenizer(base, staged.path)
+        kind = copy_tokenizer(base, staged.path)
         description = start.describe_tuned(objective, plan, labels, base, kind, choices.context)
         if choices.teacher:
-            description = distil.describe_student(description, base, plan)
+            description = describe_student(description, base, plan)
     else:
-        count = _learn_tokenizer(objective, survey, plan, staged.path)
+        count = new_tokenizer(objective, survey, plan, staged.path)
         tokenizer, _ = load_tokenizers(staged.path, "")
         description = start.describe_fresh(objective, plan, labels, tokenizer, count)
     if data.task == "translate":
         description = describe_translator(
             description, survey, data.files, data.valid, data.source, data.to
         )
-    plan["skipped"] = _tokenise(survey, description, plan, staged, base)
+    plan["skipped"] = tokenise(survey, description, plan, staged, base)
     size, longest = _measure(staged, len(objective.stacks) or 1, plan["next_sentence"])
     plan |= _recipe(data.task, choices, size, base, team, plan["precision"])
     if not base:
@@ -107,23 +99,6 @@ def prepare(
     saved.write_versioned(staged.plan, plan)
     folder.install()
     return base
-
-
-def _learn_tokenizer(objective: type[Objective], survey: Survey, plan: Plan, folder: Path) -> int:
-    """Returns the size of its vocabulary."""
-
-    def texts(examples: Iterable[Any]) -> Iterator[str]:
-        return (text for example in examples for text in objective.texts(example))
-
-    if plan["task"] in WORD_TASKS:
-        return learn_words(texts(survey.training()), plan.setdefault("vocabulary", 100_000), folder)
-    kind = plan.setdefault("tokenizer", "bpe")
-    size = plan.setdefault("vocabulary", recipes.vocabulary_for(survey.characters))
-    count = learn_tokenizer(texts(survey.sample()), plan["task"], kind, size, folder)
-    if "vectors" not in plan:
-        return count
-    writes = objective.running_text or objective.head == "generate"
-    return add_words(folder, Path(plan["vectors"]), texts(survey.sample()), writes)
 
 
 def _recipe(
@@ -196,43 +171,7 @@ def prepare_to_resume(
     teacher = load(plan["teacher"], device="cpu") if "teacher" in plan else None
     if not folder.tokens.exists():
         staged = RunFolder(folder.clear_staging())
-        _tokenise(survey, saved.read_description(folder.path), plan, staged, teacher, folder.path)
+        tokenise(survey, saved.read_description(folder.path), plan, staged, teacher, folder.path)
         staged.tokens.replace(folder.tokens)
     saved.write_versioned(folder.plan, plan | given)
     return teacher
-
-
-def _copy_tokenizer(base: Model, target: Path) -> str:
-    folder = model_folder(find(base.name))
-    for name in TOKENIZER_FILES:
-        if (folder / name).exists():
-            shutil.copyfile(folder / name, target / name)
-    return describe(folder).tokenizer
-
-
-def _tokenise(
-    survey: Survey,
-    description: Description,
-    plan: Plan,
-    staged: RunFolder,
-    base: Model | None,
-    home: Path | None = None,
-) -> int:
-    """Returns the number of training examples that are left out."""
-    with torch.device("meta"):
-        empty = build(description.config)
-    model = from_description(
-        str(plan.get("base", "The model")), home or staged.path, description, empty
-    )
-    objective = objective_for(plan["task"], bool(description.config.patch_size))(model, plan)
-    staged.tokens.mkdir()
-    valid = Corpus.write(staged.tokens / "valid", objective.records(survey.valid))
-    objective.skipped = 0
-    examples = survey.training()
-    if base and "teacher" in plan and plan["task"] == "translate":
-        examples = distil.teachers_pairs(base, examples, description)
-    corpus = Corpus.write(staged.tokens / "train", objective.records(examples))
-    if not len(corpus) or not len(valid):
-        part = "validation" if len(corpus) else "training"
-        raise HeedfulError(f"No {part} example can be used: {objective.unusable()}")
-    return objective.skipped
