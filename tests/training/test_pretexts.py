@@ -3,6 +3,8 @@
 import json
 import math
 import random
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -198,3 +200,14 @@ def test_unfit_data_and_bases_are_refused(trained, tmp_path):
         heedful.evaluate(lone, model=trained("neighbours")[0].out)
     with pytest.raises(HeedfulError, match=r"needs an encoder model, but .* an encoder-decoder"):
         heedful.train("sentence-order", lone, base=trained("neighbours")[0].out, out=tmp_path / "m")
+
+
+@pytest.mark.parametrize("task", ["neighbours", "skip-gram"])
+def test_runs_that_were_stopped_in_format_1_open_and_resume(tmp_path, task):
+    folder = shutil.copytree(Path(__file__).with_name("format-1-pretexts"), tmp_path / "sample")
+    text, out = folder / "text.txt", folder / task
+    assert (out / ".tokens").exists()
+    before = heedful.evaluate(text, model=out)["loss"]
+    after = heedful.train(task, text, out=out, resume=True, device="cpu", quiet=True)
+    expected = json.loads((folder / "expected.json").read_text())[task]
+    assert [before, after.metrics["loss"]] == pytest.approx(expected, abs=1e-3)
