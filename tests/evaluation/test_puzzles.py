@@ -43,8 +43,7 @@ def numbered(lengths):
 
 def posed(task, model, sentences, seed=0):
     for index, record in enumerate(PRETEXTS[task].cut(model, sentences, 24)):
-        stored = record._replace(tokens=np.asarray(record.tokens))
-        yield stored, PRETEXTS[task].pose(model, stored, np.random.default_rng([seed, index]))
+        yield record, PRETEXTS[task].pose(model, record, np.random.default_rng([seed, index]))
 
 
 def words(ids):

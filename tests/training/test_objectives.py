@@ -11,7 +11,8 @@ from torch.testing import assert_close
 
 import heedful
 from heedful.cli import main
-from heedful.training.corpus import Corpus, Record
+from heedful.evaluation.records import Record
+from heedful.training.corpus import Corpus
 from heedful.training.learner import Learner, TokenLoss
 from heedful.training.objectives import MaskedWords, NextToken
 from heedful.training.objectives.language import Line

@@ -20,8 +20,9 @@ from heedful.training.choices import BUDGET, WORD_TASKS, Choices
 from heedful.training.demo import write_dates
 from heedful.training.folder import RunFolder
 from heedful.training.objectives import OBJECTIVES
-from heedful.training.prepare import Data, prepare, prepare_to_resume
+from heedful.training.prepare import Data, prepare
 from heedful.training.report import Report, summary
+from heedful.training.resuming import prepare_to_resume
 from heedful.training.run import Run
 from heedful.training.team import Team, join
 

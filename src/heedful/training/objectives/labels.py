@@ -16,11 +16,12 @@ from heedful.data.examples import (
 )
 from heedful.data.labels import scores
 from heedful.evaluation.judges import judge_labelled, judge_questions, judge_tagged
+from heedful.evaluation.records import Record
 from heedful.tasks.answer import WINDOW
 from heedful.tasks.classify import classify, problem
 from heedful.tasks.reading import View, views
 from heedful.text.sentences import first_tokens
-from heedful.training.corpus import Record, bits
+from heedful.training.corpus import bits
 from heedful.training.objectives.objective import Objective
 
 

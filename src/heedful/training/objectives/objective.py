@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 
 from heedful.checkpoints.model import Model
 from heedful.data.examples import Columns
+from heedful.evaluation.records import Record
 from heedful.model.config import Task
-from heedful.training.corpus import Corpus, Record
+from heedful.training.corpus import Corpus
 from heedful.training.learner import Learner
 
 Seed = tuple[int, ...]
