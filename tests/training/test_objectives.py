@@ -11,10 +11,11 @@ from torch.testing import assert_close
 
 import heedful
 from heedful.cli import main
+from heedful.evaluation.judges import judge_labelled
 from heedful.evaluation.records import Record
 from heedful.training.corpus import Corpus
 from heedful.training.learner import Learner, TokenLoss
-from heedful.training.objectives import MaskedWords, NextToken
+from heedful.training.objectives import MaskedWords, NextToken, labels
 from heedful.training.objectives.language import Line
 from heedful.training.optimizers import orthogonalise
 from tests.support import AWKWARD, loaded
@@ -44,6 +45,23 @@ def test_validation_bleu_is_what_evaluate_gives(tmp_path):
     assert result.metrics["bleu"] == pytest.approx(
         heedful.evaluate(*valid, model=result.out, beam=1)["bleu"]
     )
+
+
+@pytest.mark.parametrize(
+    ("task", "context", "again"),
+    [("classify", 64, False), ("regress", 64, False), ("classify", 8, True)],
+)
+def test_a_classifier_is_validated_in_one_pass_unless_it_needs_windows(
+    tmp_path, monkeypatch, task, context, again
+):
+    (tmp_path / "valid").mkdir()
+    valid, calls = write(task, tmp_path / "valid", 60), []
+    monkeypatch.setattr(labels, "judge_labelled", lambda *x: calls.append(x) or judge_labelled(*x))
+    result = train(task, tmp_path, steps=4, context=context, valid=valid)
+    report = heedful.evaluate(*valid, model=result.out)
+    measure = "mse" if task == "regress" else "macro_f1"
+    assert result.metrics[measure] == pytest.approx(report[measure], rel=1e-4)
+    assert bool(calls) == again
 
 
 def test_a_model_trained_on_whole_texts_is_not_fed_single_sentences(tmp_path):

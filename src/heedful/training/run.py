@@ -22,7 +22,7 @@ from heedful.training.distil import Student
 from heedful.training.features import with_features
 from heedful.training.folder import RunFolder
 from heedful.training.initial import first_model
-from heedful.training.learner import Learner
+from heedful.training.learner import Learner, outputs_of
 from heedful.training.objectives import objective_of
 from heedful.training.optimizers import Optimizer
 from heedful.training.team import Team, overwrite, whole
@@ -109,15 +109,17 @@ class Run:
         return team.add_up([float(loss)])[0], length
 
     @torch.no_grad()
-    def validation_losses(self) -> dict[str, float]:
+    def validation_losses(self) -> tuple[dict[str, float], list[Tensor]]:
+        """And the scores that a head for labels gave on the way, batch by batch."""
         self.learner.eval()
         sums, totals = torch.zeros(2, dtype=torch.float64), np.zeros(2)
-        with torch.inference_mode(not self.plan.get("shard")):
+        head = self.model.module.head
+        with torch.inference_mode(not self.plan.get("shard")), outputs_of([head]) as scores:
             for part in self._parts(self.valid):
                 sums = sums + self.learner(part).cpu()
                 totals += self.learner.counts(part)
-        names = self.learner.names
-        return {name: float(x / n) for name, x, n in zip(names, sums, totals, strict=True) if n}
+        each = zip(self.learner.names, sums, totals, strict=True)
+        return {name: float(x / n) for name, x, n in each if n}, scores[head]
 
     def save_model(self, notes: dict[str, Any]) -> None:
         weights = adapters.plain_weights(self.model.module)
