@@ -275,6 +275,13 @@ def test_validation_data_must_fit_the_training_data_and_stay_the_same(tmp_path):
         train("translate", tmp_path, "other", valid=write("translate", tmp_path)[::-1])
 
 
+def test_learned_positions_reach_as_far_as_the_longest_validation_text(tmp_path):
+    valid = tmp_path / "valid.csv"
+    valid.write_text(f"text,label\nsee the fox,N\nsee the{' owl' * 100},P\n")
+    result = train("classify", tmp_path, steps=1, valid=valid, positions="learned")
+    assert heedful.load(result.out).config.context > 100
+
+
 def test_a_model_that_writes_nothing_gets_no_credit_for_the_source(tmp_path):
     (tmp_path / "same.tsv").write_text(
         "source\ttarget\n" + "".join(f"a cat sat {n}\ta cat sat {n}\n" for n in range(50))

@@ -125,7 +125,7 @@ def _first_plan(task: str, choices: Choices, team: Team) -> Plan:
 def _measure(staged: RunFolder, stacks: int, paired: bool) -> tuple[Size, int]:
     """The size of the tokenised data, and the length of its longest sequence."""
     corpus, valid = Corpus(staged.tokens / "train"), Corpus(staged.tokens / "valid")
-    lengths = [corpus.lengths(field) for field in ("tokens", "source")[:stacks]]
-    tokens = int(sum(x.sum() for x in lengths)) * (1 + paired) // stacks
+    fields = ("tokens", "source")[:stacks]
+    tokens = int(sum(corpus.lengths(field).sum() for field in fields)) * (1 + paired) // stacks
     size = Size(len(corpus), tokens, int(valid.lengths("tokens").sum()), stacks)
-    return size, max(int(x.max()) for x in lengths)
+    return size, max(int(x.lengths(field).max()) for x in (corpus, valid) for field in fields)
