@@ -99,6 +99,10 @@ def train(
         data = Data(task, [*map(Path, files)], [*map(Path, checked)], columns, *languages)
         try:
             with Report(folder, team.leads, not quiet, tensorboard) as report:
+                if task == "translate" and choices.teacher and not resume:
+                    report.say("First the teacher translates every training source.")
+                if choices.freeze and not resume:
+                    report.say("First the base reads every example once.")
                 examples, base = (
                     _prepare(data, choices, folder, team, resume, overwrite)
                     if team.leads
