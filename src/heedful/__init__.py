@@ -3,6 +3,7 @@
 Names are imported on first use, so that the command line starts without PyTorch.
 """
 
+import gc
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -40,7 +41,17 @@ __all__ = ["HeedfulError", *_HOMES]
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'heedful' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"heedful.{_HOMES[name]}"), name)
+    collecting = gc.isenabled()
+    gc.disable()  # importing makes no garbage, and looking for it would take a third of the time
+    try:
+        globals()[name] = getattr(importlib.import_module(f"heedful.{_HOMES[name]}"), name)
+    finally:
+        if not gc.get_freeze_count():  # these two move it all to the oldest generation, unread
+            gc.freeze()
+            gc.unfreeze()
+        if collecting:
+            gc.enable()
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

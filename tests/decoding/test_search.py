@@ -130,7 +130,8 @@ def test_scores_that_are_not_numbers_and_dead_ends_are_errors():
 
 def sample(logits, rules, draw):
     with torch.inference_mode():
-        (((_, token, _),),) = choices(logits[None], [(Request([0], 9), ())], rules, [draw])
+        (options,) = choices(logits[None], [(Request([0], 9), ())], rules, [draw])
+        _, token, _ = next(options)
     return token
 
 

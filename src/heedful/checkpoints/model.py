@@ -46,7 +46,8 @@ class Model:
         """The token that a decoder reads first, when it has no prompt."""
         own = self.generation.get("decoder_start_token_id") if self.config.encoder_layers else None
         token: Any = self.generation.get("bos_token_id") if own is None else own
-        if token not in range(self.config.decoder_vocabulary or self.config.vocabulary):
+        size = self.config.decoder_vocabulary or self.config.vocabulary
+        if not isinstance(token, int) or not 0 <= token < size:
             raise HeedfulError(f"{self.name} names no token to start from.")
         return token
 

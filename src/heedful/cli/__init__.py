@@ -1,5 +1,7 @@
 """The command line: arguments in, results out. PyTorch is imported only once a job starts."""
 
+import atexit
+import gc
 from collections.abc import Sequence
 
 from cyclopts import App, Parameter
@@ -30,5 +32,7 @@ for number, command in enumerate((*run.COMMANDS, inspect, train, evaluate, expor
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    gc.set_threshold(100_000)  # collecting while PyTorch is imported, or at the exit, is slow
+    atexit.register(gc.freeze)
     with plain_endings():
         app(arguments)

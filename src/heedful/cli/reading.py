@@ -106,7 +106,13 @@ def tag(
     write(results, items, files, plain)
 
 
-def fill(*texts: str, top_k: int = 5, max_tokens: int = 1, files: Files = _FILES, running: Running = _RUNNING) -> None:
+def fill(
+    *texts: str,
+    top_k: int = 5,
+    max_tokens: int = 1,
+    files: Files = _FILES,
+    running: Running = _RUNNING,
+) -> None:
     """Suggest words for each [MASK].
 
     For example:

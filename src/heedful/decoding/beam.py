@@ -1,13 +1,16 @@
 """The hypotheses of one request. Greedy search and sampling are a beam of one."""
 
+import heapq
 import math
 import random
-from collections.abc import Sequence
-from operator import attrgetter, itemgetter
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 from heedful.decoding.filters import Choice
 from heedful.decoding.rules import Hypothesis, Request, Rules, StopReason
 from heedful.errors import HeedfulError
+
+_NOTHING: Choice = (-math.inf, 0, -math.inf)
 
 
 class Beam:
@@ -18,33 +21,33 @@ class Beam:
         # A generator of its own, so that its draws do not depend on the rest of the batch.
         self.random = random.Random(rules.seed) if rules.temperature else None
 
-    def extend(self, choices: Sequence[Sequence[Choice]]) -> list[int]:
-        """Keep the best continuations of the live hypotheses, and return whose they are."""
+    def extend(self, choices: Sequence[Iterator[Choice]]) -> list[int]:
+        """Keep the best continuations of the live hypotheses, and return whose they are.
+
+        Each one's choices come best first, so only the first that it has left can be the next best.
+        """
         width, earlier = self.rules.beam, self.live
-        options = [
-            (hypothesis.score + gain, parent, token, logprob)
-            for parent, hypothesis in enumerate(earlier)
-            for gain, token, logprob in choices[parent]
-            if gain > -math.inf
-        ]
-        options.sort(key=itemgetter(0), reverse=True)
-        self.live, parents = [], []
-        for rank, (score, parent, token, logprob) in enumerate(options):
-            tokens, logprobs = (
-                (*earlier[parent].tokens, token),
-                (*earlier[parent].logprobs, logprob),
-            )
-            reason = self._stop_reason(tokens)
-            if reason is None:
-                self.live.append(Hypothesis(tokens, logprobs, score))
+        firsts = []
+        for parent, hypothesis in enumerate(earlier):
+            gain, token, logprob = next(choices[parent], _NOTHING)
+            firsts.append((-hypothesis.score - gain, parent, token, logprob))
+        heapq.heapify(firsts)
+        self.live, parents, rank = [], [], 0
+        while len(parents) < width and firsts[0][0] < math.inf:
+            cost, parent, token, logprob = firsts[0]
+            tokens, logprobs, before, _ = earlier[parent]
+            tokens, logprobs = (*tokens, token), (*logprobs, logprob)
+            if (reason := self._stop_reason(tokens)) is None:
+                self.live.append(Hypothesis(tokens, logprobs, -cost))
                 parents.append(parent)
-                if len(parents) == width:
-                    break
             elif rank < width:
-                score = self._penalised(score, len(tokens))
+                score = self._penalised(-cost, len(tokens))
                 self.finished.append(Hypothesis(tokens, logprobs, score, reason))
                 self.finished.sort(key=attrgetter("score"), reverse=True)
                 del self.finished[width:]
+            gain, token, logprob = next(choices[parent], _NOTHING)
+            heapq.heapreplace(firsts, (-before - gain, parent, token, logprob))
+            rank += 1
         if not self.live and not self.finished:
             raise HeedfulError("The decoding options leave no token that the model may write.")
         if self.live and len(self.finished) == width and not self._worth_continuing():

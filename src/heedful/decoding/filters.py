@@ -1,7 +1,7 @@
 """From a step's logits to the tokens that each row may continue with."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ def best(x: Tensor, count: int) -> tuple[Array, Array, Array]:
 
 def choices(
     logits: Tensor, rows: Sequence[Row], rules: Rules, draws: Sequence[float]
-) -> list[list[Choice]]:
+) -> list[Iterator[Choice]]:
     """From logits [rows, vocabulary], each row's best continuations, or the one that it draws."""
     bans = [_banned(request, written, rules) for request, written in rows]
     # A beam needs enough to be filled even if every end token is among them.
@@ -53,16 +53,21 @@ def choices(
             remaining = best(changed, 1)[2] if rules.renormalize else totals
         gains = (values - (remaining if rules.renormalize else totals)[:, None]).tolist()
         logprobs = (_gather(logits, tokens) - totals[:, None]).tolist()
-    options = [
-        [option for option in zip(*row, strict=True) if option[1] not in banned][:wanted]
-        for banned, *row in zip(bans, gains, tokens.tolist(), logprobs, strict=True)
-    ]
+    found = tokens.tolist()
+    options: list[Iterator[Choice]] = list(map(zip, gains, found, logprobs))
+    for index, banned in enumerate(bans):
+        if banned and not set(banned).isdisjoint(found[index]):
+            options[index] = iter([x for x in options[index] if x[1] not in banned])
     if rules.temperature and wanted:
-        options = [_draw_among(row, rules, u) for row, u in zip(options, draws, strict=True)]
+        options = [
+            _draw_among(list(row)[:wanted], rules, u) for row, u in zip(options, draws, strict=True)
+        ]
     if rules.forced_first is not None or rules.forced_last is not None:
         for index, row in enumerate(rows):
             if (token := _forced(*row, rules)) is not None:
-                options[index] = [(0.0, token, float(logits[index, token]) - float(totals[index]))]
+                options[index] = iter(
+                    [(0.0, token, float(logits[index, token]) - totals.item(index))]
+                )
     return options
 
 
@@ -85,12 +90,12 @@ def _draw(logits: Tensor, rules: Rules, draw: float) -> int:
     return int(tokens[_passing(weights[tokens], draw, wanted)])
 
 
-def _draw_among(options: list[Choice], rules: Rules, draw: float) -> list[Choice]:
+def _draw_among(options: list[Choice], rules: Rules, draw: float) -> Iterator[Choice]:
     if not options or options[0][0] == -math.inf:
-        return []
+        return iter(())
     gains = np.array([gain for gain, _, _ in options])
     weights = np.exp((gains - gains[0]) / max(rules.temperature, 1e-6))
-    return [options[_passing(weights, draw, (rules.top_p or math.inf) * weights.sum())]]
+    return iter([options[_passing(weights, draw, (rules.top_p or math.inf) * weights.sum())]])
 
 
 def _passing(weights: Array, draw: float, enough: float = math.inf) -> int:

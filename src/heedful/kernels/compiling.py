@@ -1,5 +1,6 @@
 """Compiling a Python function into a C function of a `job`: a record of addresses and sizes."""
 
+import contextlib
 import functools
 import zlib
 from collections.abc import Callable
@@ -18,6 +19,7 @@ helper = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapp
 inlined = numba.njit(
     error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True
 )
+_alive: list[Any] = []  # the owners of the machine code
 
 
 class JobType(types.Record):
@@ -43,16 +45,30 @@ register_model(JobType)(models.RecordModel)
 
 
 @functools.cache
-def compiled(function: Callable[..., None], *fields: tuple[str, Any]) -> Any:
-    """`function(job, part, parts)` in machine code, which is also cached on disk."""
+def entry_of(function: Callable[..., None], *fields: tuple[str, Any]) -> int:
+    """The address of `function(job, part, parts)` in machine code, which is cached on disk."""
     # Numba notices changes only to the function's own file; its name keys the cache.
     function.__qualname__ = f"{function.__name__}_{_source_digest():x}"
     signature = types.void(JobType(dict(fields)), INT, INT)
+    with contextlib.suppress(Exception):  # not cached, or a Numba that keeps its cache otherwise
+        return _load(function, signature)
     build = functools.partial(numba.cfunc, signature, error_model="numpy")
     try:
-        return build(cache=True)(function)
+        _alive.append(compiled := build(cache=True)(function))
     except (RuntimeError, OSError):  # neither the package nor the home folder is writable
-        return build()(function)
+        _alive.append(compiled := build()(function))
+    return compiled.address
+
+
+def _load(function: Callable[..., None], signature: Any) -> int:
+    """Numba's own way to its cache first sets up the whole compiler: 0.2 s and 50 MB."""
+    from numba.core import caching, compiler_lock, registry, runtime
+
+    with compiler_lock.global_compiler_lock:
+        context = registry.cpu_target.target_context
+        runtime.rtsys.initialize(context)
+        _alive.append(found := caching.FunctionCache(function)._load_overload(signature, context))
+        return found.library.get_pointer_to_function(found.fndesc.llvm_cfunc_wrapper_name)
 
 
 @functools.cache

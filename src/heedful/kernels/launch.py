@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from heedful.kernels import team
-from heedful.kernels.compiling import REAL, compiled, inlined
+from heedful.kernels.compiling import REAL, entry_of, inlined
 
 # Less work than this, in multiplications, is done before a second thread could start on it.
 _WORTH_SHARING = 50_000
@@ -65,7 +65,7 @@ class Kernel:
 
     @functools.cached_property
     def entry(self) -> int:
-        return compiled(self.function, *self.fields.items()).address
+        return entry_of(self.function, *self.fields.items())
 
     def __call__(self, *arguments: Any, work: int) -> None:
         if (calls := recording.get()) is not None:

@@ -20,7 +20,7 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from heedful.kernels.compiling import INT, compiled
+from heedful.kernels.compiling import INT, entry_of
 from heedful.kernels.vector import I64, address_of, shifted
 
 WORDS = 32  # of a step: the kernel's address, and then its job
@@ -95,7 +95,7 @@ _ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 @functools.cache
 def _entry() -> int:
-    return compiled(_work, *_HEADER).address
+    return entry_of(_work, *_HEADER)
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """Translation, sentence by sentence, keeping what lies between the sentences."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -59,6 +60,7 @@ class Translator:
         if (unknown := model.target_tokenizer.unknown) is not None:  # it would be a hole in a word
             rules = self.writer.rules
             self.writer.rules = replace(rules, banned=(*rules.banned, (unknown,)))
+        self._encode = functools.lru_cache(8)(model.tokenizer.encode)  # planning asks again
         self.prefix = way.settings.get("prefix") or ""
         self.whole = bool(model.settings.get("whole_texts"))  # as it was trained: not by sentence
         self.overhead = len(self._source(""))
@@ -124,13 +126,11 @@ class Translator:
         return list(fragments.candidates or [fragments])
 
     def _source(self, text: str) -> list[int]:
-        return self.tokenizer.wrap(
-            [*self.way.marker, *self.tokenizer.encode(self.prefix + text)]
-        ).ids
+        return self.tokenizer.wrap([*self.way.marker, *self._encode(self.prefix + text)]).ids
 
     def _lacks(self, text: str) -> bool:
-        return self.tokenizer.unknown in self.tokenizer.encode(text)
+        return self.tokenizer.unknown in self._encode(text)
 
     def _fits(self, text: str) -> bool:
         shielded = shield(text, verbatim(text, self._lacks))
-        return len(self.tokenizer.encode(shielded.text)) <= self.room
+        return len(self._encode(shielded.text)) <= self.room

@@ -164,9 +164,8 @@ def _rules(given: dict[str, Any], settings: dict[str, Any], outputs: int) -> Rul
     def tokens(key: str) -> tuple[int, ...]:
         """Small models often keep their family's ids, beyond their own vocabulary."""
         value: Any = settings.get(key)
-        return tuple(
-            i for i in (value if isinstance(value, list) else [value]) if i in range(outputs)
-        )
+        ids = value if isinstance(value, list) else [value]
+        return tuple(i for i in ids if isinstance(i, int) and 0 <= i < outputs)
 
     ends = tokens("eos_token_id")
     banned = [*map(tuple, settings.get("bad_words_ids") or ()), *zip(tokens("suppress_tokens"))]
