@@ -66,7 +66,9 @@ def test_threads_follow_a_containers_quota(tmp_path, monkeypatch, files, expecte
 
 
 @pytest.mark.skipif("+avx2" not in FEATURES, reason="needs an x86 processor with AVX2")
-@pytest.mark.parametrize(("name", "features"), [("x86-64", "+sse2"), ("haswell", "+avx2,+fma")])
+@pytest.mark.parametrize(
+    ("name", "features"), [("x86-64", "+sse2"), ("haswell", "+avx2,+fma,+f16c")]
+)
 def test_the_kernels_are_right_on_processors_without_vnni(name, features):
     tests = Path(__file__).with_name("test_operations.py")
     chosen = os.environ | {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}

@@ -69,12 +69,24 @@ def test_int8_product_is_within_its_rounding(seed, count, rows, depth, width, st
     assert ((result - x.double() @ weight.double().T).abs() / scale).max() < 0.025
 
 
-def test_int8_product_adds_the_bias_and_applies_the_activation():
+@pytest.mark.parametrize("rows", [3, 20, 90])
+@pytest.mark.parametrize("depth", [784, 3088])
+def test_a_deep_float_product_equals_pytorch(rows, depth):
     begin(0, 2)
-    x, weight, bias = torch.randn(9, 70), torch.randn(131, 70), torch.randn(131)
+    x, weight, bias = torch.randn(rows, depth), torch.randn(70, depth) / 30, torch.randn(70)
+    exact = functional.silu(x.double() @ weight.double().T + bias)
+    assert_close(kernels.linear(x, weight, bias, "silu"), exact.float())
+
+
+@pytest.mark.parametrize("activation", list(ACTIVATIONS))
+def test_int8_product_adds_the_bias_and_applies_the_activation(activation):
+    begin(0, 2)
+    x, weight, bias = torch.randn(90, 70) / 4, torch.randn(131, 70), torch.randn(131)
+    x[:2] *= 1e6
     matrix = kernels.Int8Matrix(weight)
-    expected = functional.gelu(kernels.linear_int8(x, matrix) + bias)
-    assert_close(kernels.linear_int8(x, matrix, bias, "gelu"), expected)
+    expected = ACTIVATIONS[activation](kernels.linear_int8(x, matrix) + bias)
+    polynomial = {"atol": 3e-4, "rtol": 2e-6} if "gelu" in str(activation) else {}
+    assert_close(kernels.linear_int8(x, matrix, bias, activation), expected, **polynomial)
 
 
 @pytest.mark.parametrize("depth", [64, 4096, 16384])
@@ -94,10 +106,10 @@ def test_an_outlying_feature_does_not_drown_the_others():
 
 
 @quick
-@given(seeds, threads, st.integers(2, 150))
-def test_a_row_does_not_depend_on_its_batch_or_the_threads(seed, count, rows):
+@given(seeds, threads, st.integers(2, 150), st.sampled_from([16, 96, 784, 1600]))
+def test_a_row_does_not_depend_on_its_batch_or_the_threads(seed, count, rows, depth):
     begin(seed, count)
-    x, weight = torch.randn(rows, 96), torch.randn(77, 96)
+    x, weight = torch.randn(rows, depth), torch.randn(77, depth)
     x[0] *= 1e9
     matrix = kernels.Int8Matrix(weight)
     together = kernels.linear(x, weight)[-1:], kernels.linear_int8(x, matrix)[-1:]
@@ -130,7 +142,7 @@ def test_norms_equal_pytorch(seed, count, rows, sixteens, size):
 
 
 @quick
-@given(seeds, threads, st.integers(1, 9), st.integers(1, 3000), st.integers(1, 40))
+@given(seeds, threads, st.integers(1, 9), st.integers(1, 9000), st.integers(1, 128))
 def test_top_k_and_log_sum_exp_equal_pytorch(seed, count, rows, width, k):
     begin(seed, count)
     x = (torch.randn(rows, width) * 30).round()  # with ties
@@ -200,10 +212,18 @@ def test_attention_equals_the_formula(seed, count, sequences, shape, causal, lim
     bias = None if limit is None else torch.randn(shape[0], 2 * limit + 1)
     scope = Scope(Layout(lengths, lengths + earlier, slots), causal, bias=bias)
     queries = torch.randn(int(lengths.sum()), 2, *shape)[:, 1] * (1 + 9 * (seed % 2))
-    keys, values = torch.randn(90, 2, shape[0] if seed % 3 else 1, shape[1]).unbind(1)
+    both = torch.randn(90, 2, shape[0] if seed % 3 else 1, shape[1])
+    keys, values = both.to(kernels.COMPACT if seed % 5 < 2 else both.dtype).unbind(1)
     expected = attend(queries.double(), keys.double(), values.double(), scope, 0.2)
     result = kernels.attend(queries, keys, values, scope.layout, 0.2, causal, bias)
     assert_close(result, expected.float(), atol=5e-5, rtol=1e-5)
+
+
+def test_a_compact_pool_rounds_as_pytorch_does_and_never_overflows():
+    x = torch.cat([torch.logspace(-12, 12, 32), -torch.logspace(-12, 12, 32)]).view(4, 1, 16)
+    pool, most = torch.zeros_like(x, dtype=kernels.COMPACT), torch.finfo(kernels.COMPACT).max
+    kernels.scatter(pool, torch.arange(4), x)
+    assert torch.equal(pool, x.clamp(-most, most).to(kernels.COMPACT))
 
 
 def test_arguments_that_would_reach_outside_memory_are_refused():

@@ -1,8 +1,9 @@
 from heedful.kernels.attention import Reach, attend
 from heedful.kernels.attention_gradient import Attention
 from heedful.kernels.elementwise import scatter
-from heedful.kernels.launch import serves, serves_training
-from heedful.kernels.linear import linear, linear_int8
+from heedful.kernels.float_product import linear
+from heedful.kernels.int8_product import linear_int8
+from heedful.kernels.launch import COMPACT, serves, serves_training
 from heedful.kernels.matrices import Int8Matrix, Int8Table, Release
 from heedful.kernels.norm import norm
 from heedful.kernels.program import NotRecordable, Program
@@ -13,6 +14,7 @@ from heedful.kernels.vector import ARM, MULTIPLE
 
 __all__ = [
     "ARM",
+    "COMPACT",
     "MULTIPLE",
     "Attention",
     "Int8Matrix",

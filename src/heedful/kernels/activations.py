@@ -4,10 +4,13 @@ import math
 from typing import Any
 
 from heedful.kernels.compiling import inlined
-from heedful.kernels.vector import absolute, exp, maximum, where_negative
+from heedful.kernels.vector import absolute, exp, maximum, minimum, where_negative
 
 NAMES = (None, "relu", "gelu", "gelu_tanh", "silu", "tanh")
 _RELU, _GELU, _GELU_TANH, _SILU, _TANH = range(1, len(NAMES))
+# Minimax fits of GELU(x) / x - 1/2 in odd powers of x / 4, which reach exactly 1/2 at 4.
+_ERF_FORM = (1.591481, -4.131488, 8.974058, -13.306997, 12.521195, -6.664157, 1.515908)
+_TANH_FORM = (1.590855, -4.134209, 9.03049, -13.508577, 12.828471, -6.882122, 1.575092)
 
 
 @inlined
@@ -24,6 +27,25 @@ def activate(x: Any, kind: int) -> Any:
     if kind == _TANH:
         return 2 * _sigmoid(2 * x) - 1
     return x
+
+
+@inlined
+def activate_roughly(x: Any, kind: int) -> Any:
+    """Within 3e-4, which is far less than rounding to 8 bits loses."""
+    if kind == _GELU:
+        return _gelu_polynomial(x, _ERF_FORM)
+    if kind == _GELU_TANH:
+        return _gelu_polynomial(x, _TANH_FORM)
+    return activate(x, kind)
+
+
+@inlined
+def _gelu_polynomial(x: Any, c: Any) -> Any:
+    x = maximum(-4.0, x)
+    u = minimum(1.0, x * 0.25)
+    s = u * u
+    series = c[3] + s * (c[4] + s * (c[5] + s * c[6]))
+    return x * (0.5 + u * (c[0] + s * (c[1] + s * (c[2] + s * series))))
 
 
 @inlined

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from heedful.kernels.compiling import FLOATS, INT, INTS, REAL, inlined
-from heedful.kernels.launch import Kernel, address, kernel
+from heedful.kernels.launch import COMPACT, Kernel, address, kernel
 from heedful.kernels.one_query import one_query
 from heedful.kernels.query_blocks import gather, mix, weigh
 from heedful.kernels.vector import LANES, MULTIPLE, aligned, keep, shifted, start_of
@@ -54,10 +54,12 @@ def attend(
     """Attend with queries [tokens, heads, size] to keys and values [slots, key_heads, size].
 
     The size is a multiple of 16. `bias[head, limit + d]` is added to the score of a key d places
-    after its query, with d clipped to ±limit. A query with no keys gives zeros.
+    after its query, with d clipped to ±limit. A query with no keys gives zeros. Keys and values
+    are float32 or `COMPACT`.
     """
     out = queries.new_empty(queries.shape)
-    launch_attention(_attend, queries, keys, values, reach, scale, causal, bias, out)
+    run = _attend_to_halves if keys.dtype is COMPACT is torch.float16 else _attend
+    launch_attention(run, queries, keys, values, reach, scale, causal, bias, out)
     return out
 
 
@@ -79,12 +81,13 @@ def launch_attention(
         raise ValueError(f"heads must be a multiple of {MULTIPLE} wide, and slots within the keys")
     if any(x.shape[1] > 1 and x.stride(1) != size for x in (queries, keys, values)):
         raise ValueError("a token's heads must lie side by side")
+    kept = COMPACT if run is _attend_to_halves else torch.float32
     limit = -1 if bias is None else bias.shape[1] // 2
     bias = None if bias is None else bias.contiguous()
     run(
         *(address(queries, reach.queries, heads, size), queries.stride(0), reach.queries),
-        *(address(keys, slots, shared, size), keys.stride(0)),
-        *(address(values, slots, shared, size), values.stride(0)),
+        *(address(keys, slots, shared, size, dtype=kept), keys.stride(0)),
+        *(address(values, slots, shared, size, dtype=kept), values.stride(0)),
         *(address(bias, heads, 2 * limit + 1), limit, reach.table.data_ptr()),
         *(address(out, reach.queries, heads, size), heads, heads // shared, size, scale, causal),
         *more,
@@ -165,3 +168,6 @@ def _attend(job: Any, part: int, parts: int) -> None:
                 out = shifted(job.out, ((start + i) * job.heads + head) * size)
                 mix(scores, seen, values, size, block, out, job.heads * size, lanes)
     keep(space)
+
+
+_attend_to_halves = _attend.with_halves("keys", "values")

@@ -14,6 +14,7 @@ from numba.extending import models, register_model
 
 INT, REAL = types.int64, types.float64
 FLOATS, DOUBLES, INTS, BYTES = map(types.CPointer, (types.float32, REAL, INT, types.int8))
+HALVES = types.CPointer(types.uint16)  # float16, which Numba lacks
 
 helper = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 inlined = numba.njit(

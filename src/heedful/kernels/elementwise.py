@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from heedful.kernels.compiling import FLOATS, INT, INTS
-from heedful.kernels.launch import address, kernel, recording, share
+from heedful.kernels.launch import COMPACT, address, kernel, recording, share
 from heedful.kernels.vector import LANES, MULTIPLE, load, shifted, store
 
 
@@ -42,8 +42,10 @@ def scatter(pool: Tensor, slots: Tensor, x: Tensor) -> None:
         raise ValueError("expected one int64 slot for each row")
     if recording.get() is None and not 0 <= slots.min() <= slots.max() < pool.shape[0]:
         raise ValueError("a slot is outside the pool")
-    target = address(pool, pool.shape[0], heads, size), slots.data_ptr()
-    _scatter(address(x, *x.shape), x.stride(0), *target, rows, heads * size, work=x.numel())
+    halves = pool.dtype is COMPACT is torch.float16
+    run, kept = (_scatter_halves, COMPACT) if halves else (_scatter, torch.float32)
+    target = address(pool, pool.shape[0], heads, size, dtype=kept), slots.data_ptr()
+    run(address(x, *x.shape), x.stride(0), *target, rows, heads * size, work=x.numel())
 
 
 @kernel(x=FLOATS, x_stride=INT, y=FLOATS, y_stride=INT, out=FLOATS, rows=INT, width=INT, times=INT)
@@ -63,3 +65,6 @@ def _scatter(job: Any, part: int, parts: int) -> None:
         x, out = shifted(job.x, row * job.stride), shifted(job.pool, job.slots[row] * width)
         for k in range(0, width, LANES):
             store(out, k, load(x, k))
+
+
+_scatter_halves = _scatter.with_halves("pool")

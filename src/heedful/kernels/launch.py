@@ -14,7 +14,11 @@ import torch
 from torch import Tensor
 
 from heedful.kernels import team
-from heedful.kernels.compiling import REAL, entry_of, inlined
+from heedful.kernels.compiling import HALVES, REAL, entry_of, inlined
+from heedful.kernels.vector import CONVERTS_HALVES
+
+# The smallest type for cached keys and values that the processor reads at full speed.
+COMPACT = torch.float16 if CONVERTS_HALVES else torch.float32
 
 # Less work than this, in multiplications, is done before a second thread could start on it.
 _WORTH_SHARING = 50_000
@@ -36,13 +40,13 @@ def serves_training(x: Tensor) -> bool:
     return x.requires_grad and x.is_cpu and single and not torch.compiler.is_compiling()
 
 
-def address(tensor: Tensor | None, *shape: int) -> int:
-    """Where float32 data of this shape start, its last axis contiguous. None gives 0."""
+def address(tensor: Tensor | None, *shape: int, dtype: torch.dtype = torch.float32) -> int:
+    """Where data of this shape start, its last axis contiguous. None gives 0."""
     if tensor is None:
         return 0
-    if tensor.shape != shape or tensor.dtype is not torch.float32 or not tensor.is_cpu:
+    if tensor.shape != shape or tensor.dtype is not dtype or not tensor.is_cpu:
         raise ValueError(
-            f"expected float32 {shape} on the CPU, "
+            f"expected {dtype} {shape} on the CPU, "
             f"got {tensor.dtype} {tuple(tensor.shape)} on {tensor.device}"
         )
     if not tensor.is_contiguous() and tensor.stride(-1) != 1 and shape[-1] > 1:
@@ -75,6 +79,10 @@ class Kernel:
         plan = team.new_plan(1, arguments[self._rows], threads)
         self.layout.pack_into(plan.data, plan.strides[0], self.entry, *arguments)
         team.run(plan, threads)
+
+    def with_halves(self, *names: str) -> "Kernel":
+        """The same kernel, compiled for float16 in these fields."""
+        return Kernel(self.function, self.fields | dict.fromkeys(names, HALVES))
 
 
 def kernel(**fields: Any) -> Callable[[Callable[..., None]], Kernel]:

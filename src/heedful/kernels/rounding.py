@@ -7,19 +7,20 @@ nearly all its values fit one byte, and the high bytes of the few outliers are l
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from heedful.kernels.compiling import helper, inlined
 from heedful.kernels.tiles import GROUP, WEIGHT_OFFSET
 from heedful.kernels.vector import (
     LANES,
     absolute,
-    any_above,
     as_groups,
     dot,
     largest,
     load,
     load_first,
     maximum,
+    nonzero_lanes,
     rounded,
     splat,
     store,
@@ -28,7 +29,6 @@ from heedful.kernels.vector import (
 
 # A byte spans this multiple of a typical lane's peak. More is faster, and less is more exact.
 _HEADROOM = 1.25
-_SPARSE = 0.4  # the share of nonzero groups below which it pays to skip the others
 
 
 @inlined
@@ -49,7 +49,7 @@ def peaks(x: Any, count: int) -> tuple[Any, Any]:
 
 
 @helper
-def _round_to_words(x: Any, count: int, out: Any, outliers: Any) -> tuple[Any, Any]:
+def _round_to_words(x: Any, count: int, out: Any, high: Any) -> tuple[Any, Any]:
     peak, _ = peaks(x, count)
     factor = np.float32(min(32767, (2**31 - 1) // (127 * count))) / peak  # no sum can overflow
     for k in range(0, count, LANES):
@@ -58,25 +58,16 @@ def _round_to_words(x: Any, count: int, out: Any, outliers: Any) -> tuple[Any, A
 
 
 @helper
-def _round_to_bytes(x: Any, count: int, out: Any, outliers: Any) -> tuple[Any, Any]:
+def _round_to_bytes(x: Any, count: int, out: Any, high: Any) -> tuple[Any, Any]:
     peak, lanes = peaks(x, count)
     typical = LANES / total(1 / maximum(lanes, peak / 128))  # a harmonic mean ignores outliers
     factor = np.float32(127 / min(peak, _HEADROOM * typical))
-    sums, listed = splat(0.0), 0
+    sums = splat(0.0)
     for k in range(0, count, LANES):
         values = rounded(_padded(x, k, count) * factor)
         store(out, k, values)  # the low bytes
+        store(high, k, rounded(values * (1 / 256) + 1 / 512))
         sums += values
-        if any_above(absolute(values), 127.0):
-            for group in range(k, min(k + LANES, count), GROUP):
-                word: Any = 0
-                for i in range(min(GROUP, count - group)):
-                    high = (np.int32(np.rint(x[group + i] * factor)) + 128) >> 8
-                    word |= (high & 255) << (8 * i)
-                if word:
-                    listed += 1
-                    outliers[2 * listed], outliers[2 * listed + 1] = group // GROUP, word
-    outliers[0] = listed
     return 1 / factor, WEIGHT_OFFSET * total(sums)
 
 
@@ -89,21 +80,20 @@ def standardise(x: Any, columns: Any, count: int, out: Any) -> Any:
 
 
 @helper
-def list_nonzero(row: Any, groups: int, out: Any, wanted: bool) -> bool:
-    """List a rounded row's nonzero groups, as outliers are listed, if they are few."""
+def list_nonzero(row: Any, groups: int, out: Any) -> int:
+    """List a rounded row's nonzero groups: their number, a gap, then each one's place and bytes."""
     words, count = as_groups(row, 4), 0
-    for group in range(groups if wanted else 0):
-        count += words[group] != 0
-    if not wanted or count > _SPARSE * groups:
-        return False
-    out[0], place = count, 2
-    for group in range(groups):
-        out[place], out[place + 1] = group, words[group]
-        place += 2 * (words[group] != 0)
-    return True
+    for first in range(0, groups, LANES):
+        found = nonzero_lanes(words, first) & ((1 << min(LANES, groups - first)) - 1)
+        while found:
+            count += 1
+            group = first + trailing_zeros(found)
+            out[2 * count], out[2 * count + 1] = group, words[group]
+            found &= found - 1
+    out[0] = count
+    return count
 
 
-# round_row(x, count, out, outliers) gives the row's scale, and what the weights' offset adds to its
-# sums. Outliers are int32: their number, a gap, and then for each its group and its high bytes.
+# round_row(x, count, out, high) gives the row's scale, and what the weights' offset adds to a sum.
 round_row = _round_to_bytes if GROUP == 4 else _round_to_words
 ROUNDED = np.int8 if GROUP == 4 else np.int16

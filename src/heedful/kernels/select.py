@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -11,17 +12,20 @@ from heedful.kernels.launch import address, kernel, share
 from heedful.kernels.matrices import TABLE, Int8Table, restore
 from heedful.kernels.vector import (
     LANES,
-    any_above,
     dot,
     exp,
     fetch,
     keep,
+    largest,
     load,
     maximum,
+    reaching,
     shifted,
     splat,
     start_of,
+    store,
     total,
+    where_negative,
 )
 
 _ROWS = {"x": FLOATS, "stride": INT, "rows": INT, "width": INT, "count": INT}
@@ -65,15 +69,14 @@ def rescore(y: Tensor, x: Tensor, table: Int8Table, bias: Tensor | None, count: 
 @kernel(**_ROWS, out=DOUBLES)
 def _best(job: Any, part: int, parts: int) -> None:
     width, count, whole = job.width, job.count, job.width - job.width % _GROUP
-    values, places = np.empty(count, np.float32), np.empty(count, np.int64)
+    values, places = np.empty(3 * count + _GROUP, np.float32), np.empty(count, np.int64)
     for row in share(job.rows, part, parts):
         x, out = shifted(job.x, row * job.stride), shifted(job.out, row * (2 * count + 1))
         _select(x, width, count, start_of(values), start_of(places))
         peak, sums, stride = max(values[0], np.float32(-3e38)), splat(0.0), job.stride
         for first in range(0, whole, _GROUP):
             fetch(x, stride + first, _GROUP)  # the next row, while the arithmetic is the limit
-            low, high = _pair(x, first), _pair(x, first + 2 * LANES)
-            if any_above(maximum(low, high), peak - _NEGLIGIBLE):
+            if reaching(_highest(x, first), peak - _NEGLIGIBLE):
                 for k in range(first, first + _GROUP, LANES):
                     sums += exp(load(x, k) - peak)
         mass = total(sums)
@@ -86,13 +89,14 @@ def _best(job: Any, part: int, parts: int) -> None:
 
 @kernel(**_ROWS, **TABLE, inputs=FLOATS, input_stride=INT, bias=FLOATS, has_bias=INT)
 def _rescore(job: Any, part: int, parts: int) -> None:
-    values, places = np.empty(job.count, np.float32), np.empty(job.count, np.int64)
+    values, places = np.empty(3 * job.count + _GROUP, np.float32), np.empty(job.count, np.int64)
     space, weights = np.empty(job.depth + LANES, np.int8), np.empty(job.depth, np.float32)
     for row in share(job.rows, part, parts):
         y, inputs = shifted(job.x, row * job.stride), shifted(job.inputs, row * job.input_stride)
         _select(y, job.width, job.count, start_of(values), start_of(places))
         for place in places:
             fetch(job.remainders, place * job.depth, job.depth)
+        for place in places:
             restore(job, place, start_of(space), start_of(weights))
             y[place] = dot(inputs, start_of(weights), job.depth)
             if job.has_bias:
@@ -101,28 +105,58 @@ def _rescore(job: Any, part: int, parts: int) -> None:
 
 
 @inlined
-def _pair(x: Any, first: int) -> Any:
-    return maximum(load(x, first), load(x, first + LANES))
+def _highest(x: Any, first: int) -> Any:
+    """Each lane's largest entry in a group."""
+    low = maximum(load(x, first), load(x, first + LANES))
+    return maximum(low, maximum(load(x, first + 2 * LANES), load(x, first + 3 * LANES)))
 
 
 @helper
 def _select(x: Any, width: int, count: int, values: Any, places: Any) -> None:
-    """Keep the best so far in order; most groups hold nothing better, and cost one comparison."""
-    for place in range(count):
-        _insert(x[place], place, place, values, places)
-    for first in range(count, width, _GROUP):
-        if first + _GROUP <= width:
-            low, high = _pair(x, first), _pair(x, first + 2 * LANES)
-            if not any_above(maximum(low, high), values[count - 1]):
-                continue
-        for place in range(first, min(first + _GROUP, width)):
-            if x[place] > values[count - 1]:
-                _insert(x[place], place, count - 1, values, places)
+    """The best entries in order. After `values` comes working space for 2 count + LANES."""
+    whole, found = width - width % _GROUP, 0
+    least = _bound(x, whole, count, shifted(values, count))
+    for first in range(0, whole, _GROUP):
+        if reaching(_highest(x, first), least):
+            lanes = 0
+            for k in range(0, _GROUP, LANES):
+                lanes |= reaching(load(x, first + k), least) << k
+            while lanes:
+                found = _insert(x, first + trailing_zeros(lanes), found, count, values, places)
+                lanes &= lanes - 1
+    for place in range(whole, width):
+        if not x[place] < least:
+            found = _insert(x, place, found, count, values, places)
 
 
-@helper
-def _insert(value: Any, place: int, rank: int, values: Any, places: Any) -> None:
-    while rank > 0 and values[rank - 1] < value:
-        values[rank], places[rank] = values[rank - 1], places[rank - 1]
-        rank -= 1
-    values[rank], places[rank] = value, place
+@inlined
+def _bound(x: Any, width: int, count: int, peaks: Any) -> Any:
+    """A value that at least `count` entries reach, and seldom many more.
+
+    The row is dealt into twice as many heaps, and the value is the count-th largest of their peaks.
+    """
+    heaps = -(-2 * count // LANES) * LANES
+    for k in range(0, heaps, LANES):
+        store(peaks, k, splat(-np.inf))
+    k = 0
+    for first in range(0, width, _GROUP):
+        store(peaks, k, maximum(_highest(x, first), load(peaks, k)))
+        k = k + LANES if k + LANES < heaps else 0
+    least = np.float32(np.inf)
+    for _ in range(count):
+        below = splat(-np.inf)
+        for k in range(0, heaps, LANES):
+            below = maximum(where_negative(load(peaks, k) - least, load(peaks, k), -np.inf), below)
+        least = largest(below)
+    return least
+
+
+@inlined
+def _insert(x: Any, place: int, found: int, count: int, values: Any, places: Any) -> int:
+    value, rank = x[place], min(found, count - 1)
+    if found < count or value > values[rank]:
+        while rank > 0 and values[rank - 1] < value:
+            values[rank], places[rank] = values[rank - 1], places[rank - 1]
+            rank -= 1
+        values[rank], places[rank] = value, place
+    return min(found + 1, count)

@@ -25,13 +25,13 @@ from heedful.kernels.vector import I64, address_of, shifted
 
 WORDS = 32  # of a step: the kernel's address, and then its job
 _HEADER = tuple((name, INT) for name in ("steps", "stride", "parts", "threads", "rest", "arrived"))
-_ROWS_IN_A_PART = 256
+_ROWS_IN_A_PART = 64
 _PATIENCE = 20_000  # looks at an unfinished step, after which its thread has probably lost its core
 
 
 def new_plan(steps: int, rows: int, threads: int) -> NDArray[np.int64]:
     """A header, and then a row for each step: its WORDS, the parts done, and the parts begun."""
-    parts = threads * min(4, rows // (threads * _ROWS_IN_A_PART) or 1)
+    parts = threads * min(8, rows // (threads * _ROWS_IN_A_PART) or 1)
     plan = np.zeros((1 + steps, WORDS + parts + 16), np.int64)
     plan[0, :5] = steps, plan.shape[1], parts, threads, _give_way()
     return plan

@@ -5,6 +5,7 @@ depend on the rows beside it.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -115,8 +116,9 @@ def int8_tile(
     def emit(context: Any, b: Any, _: Any, arguments: Any) -> None:
         rows, groups, x, x_stride, panel, out, ahead, pace = arguments
 
-        def operands(group: Any) -> Any:
-            for quarter in range(0, 4, max(1, 256 // (GROUP * PANEL))):
+        def operands(height: int, group: Any) -> Any:
+            # A full tile is seldom alone, and then has at most half as much to fetch.
+            for quarter in range(0, 4, max(1 + (height == ROWS), 256 // (GROUP * PANEL))):
                 prefetch(b, ahead, b.mul(b.add(b.mul(group, I64(4)), I64(quarter)), pace))
 
             def read_group(row: Any) -> Any:
@@ -126,7 +128,9 @@ def int8_tile(
             return read_group, _panel_line(b, panel, group)
 
         def emit_tile(height: int) -> None:
-            sums = _accumulate(b, height, groups, INT_VECTOR, operands, _add_products)
+            sums = _accumulate(
+                b, height, groups, INT_VECTOR, partial(operands, height), _add_products
+            )
             for index, vector in enumerate(vector for row in sums for vector in row):
                 place = at(b, out, I64(LANES * index), FLOAT_VECTOR)
                 b.store(b.sitofp(vector, FLOAT_VECTOR), place, align=1)
@@ -159,50 +163,85 @@ def add_listed(_: Any, listed: Any, panel: Any, out: Any, factor: Any) -> Any:
     return types.void(listed, panel, out, types.float32), emit
 
 
+def _multiply_add(builder: Any, sums: Any, x: Any, weights: Any) -> Any:
+    return call(builder, f"llvm.fmuladd.v{LANES}f32", FLOAT_VECTOR, x, weights, sums)
+
+
 @intrinsic
-def float_tile(
-    _: Any,
-    rows: Any,
-    depth: Any,
-    x: Any,
-    x_stride: Any,
-    weights: Any,
-    available: Any,
-    out: Any,
-    out_stride: Any,
-) -> Any:
+def dot_tile(_: Any, shape: Any, x: Any, weights: Any, out: Any, ahead: Any, pace: Any) -> Any:
     """out[:rows, :SUMS] = x[:rows, :depth] times the transpose of weights[:SUMS, :depth]
 
-    The weights are read where they lie, so float32 needs no second copy of them. If fewer than SUMS
-    rows of weights are `available`, the last is repeated.
+    `shape` is (rows, columns, depth), and x and the weights are each a pointer with its stride. If
+    there are fewer than SUMS columns, the last is repeated. Each lane sums every LANES-th term, and
+    then neighbouring lanes are added. Meanwhile it fetches from `ahead` on, SUMS `pace` a step.
     """
 
     def emit(context: Any, b: Any, _: Any, arguments: Any) -> None:
-        rows, depth, x, x_stride, weights, available, out, out_stride = arguments
-        last = b.sub(available, I64(1))
+        (rows, columns, depth), x, weights = (cgutils.unpack_tuple(b, a) for a in arguments[:3])
+        out, ahead, pace = arguments[3:]
+        last = b.sub(columns, I64(1))
         chosen = [b.select(b.icmp_signed("<", I64(i), last), I64(i), last) for i in range(SUMS)]
 
         def operands(step: Any) -> Any:
-            def index(row: Any, stride: Any) -> Any:
-                return b.add(b.mul(row, stride), b.mul(step, I64(LANES)))
+            def read(matrix: Any, row: Any) -> Any:
+                index = b.add(b.mul(row, matrix[1]), b.mul(step, I64(LANES)))
+                return b.load(at(b, matrix[0], index, FLOAT_VECTOR), align=1)
 
-            def read(matrix: Any, row: Any, stride: Any) -> Any:
-                return b.load(at(b, matrix, index(row, stride), FLOAT_VECTOR), align=1)
-
-            for row in chosen:  # the next tile's weights
-                prefetch(b, weights, index(b.add(row, I64(SUMS)), depth))
-            return (lambda row: read(x, row, x_stride)), [read(weights, i, depth) for i in chosen]
-
-        def add(b: Any, sums: Any, x: Any, weights: Any) -> Any:
-            return call(b, f"llvm.fmuladd.v{LANES}f32", FLOAT_VECTOR, x, weights, sums)
+            for i in range(0, SUMS, 16 // LANES):
+                prefetch(b, ahead, b.mul(b.add(b.mul(step, I64(SUMS)), I64(i)), pace))
+            return (lambda row: read(x, row)), [read(weights, i) for i in chosen]
 
         def emit_tile(height: int) -> None:
-            sums = _accumulate(b, height, b.udiv(depth, I64(LANES)), FLOAT_VECTOR, operands, add)
+            steps = b.udiv(depth, I64(LANES))
+            sums = _accumulate(b, height, steps, FLOAT_VECTOR, operands, _multiply_add)
             for row, vectors in enumerate(sums):
                 result = add_up(b, vectors)
-                b.store(result, at(b, out, b.mul(I64(row), out_stride), result.type), align=1)
+                b.store(result, at(b, out, I64(row * PANEL), result.type), align=1)
+
+        _for_each_height(b, rows, emit_tile)
+
+    return types.void(types.UniTuple(types.int64, 3), x, weights, out, ahead, types.int64), emit
+
+
+@intrinsic
+def lane_tile(
+    _: Any, rows: Any, steps: Any, x: Any, x_stride: Any, panel: Any, top: Any, merges: Any
+) -> Any:
+    """What one lane of `dot_tile` sums, for a whole panel: x[:rows, ::LANES] panel[:steps, :PANEL]
+
+    The result goes on a stack of tiles, at `top`, and the `merges` tiles below are added into one.
+    """
+
+    def emit(context: Any, b: Any, _: Any, arguments: Any) -> None:
+        rows, steps, x, x_stride, panel, top, merges = arguments
+
+        def vector(pointer: Any, index: int) -> Any:
+            return at(b, pointer, I64(index * LANES), FLOAT_VECTOR)
+
+        def operands(step: Any) -> Any:
+            def read(row: Any) -> Any:
+                index = b.add(b.mul(row, x_stride), b.mul(step, I64(LANES)))
+                return repeat(b, b.load(b.gep(x, [index])))
+
+            line = b.gep(panel, [b.mul(step, I64(PANEL))])
+            return read, [b.load(vector(line, i), align=1) for i in range(SUMS)]
+
+        def below(count: Any) -> Any:
+            return b.gep(top, [b.mul(count, I64(-ROWS * PANEL))])
+
+        def emit_tile(height: int) -> None:
+            sums = _accumulate(b, height, steps, FLOAT_VECTOR, operands, _multiply_add)
+            cells = [cgutils.alloca_once_value(b, value) for row in sums for value in row]
+            with cgutils.for_range(b, merges) as loop:
+                earlier = below(b.add(loop.index, I64(1)))
+                for index, cell in enumerate(cells):
+                    b.store(b.fadd(b.load(cell), b.load(vector(earlier, index), align=1)), cell)
+                body = b.block
+            _forbid_unrolling(b.module, body.terminator)
+            for index, cell in enumerate(cells):
+                b.store(b.load(cell), vector(below(merges), index), align=1)
 
         _for_each_height(b, rows, emit_tile)
 
     size = types.int64
-    return types.void(size, size, x, size, weights, size, out, size), emit
+    return types.void(size, size, x, size, panel, top, size), emit

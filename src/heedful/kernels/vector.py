@@ -16,7 +16,7 @@ from numba import types
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic, models, overload, register_model
 
-from heedful.kernels.compiling import INTS, inlined
+from heedful.kernels.compiling import HALVES, INTS, inlined
 
 
 def _features() -> list[str]:
@@ -28,10 +28,12 @@ FEATURES = _features()
 LANES = 16 if "+avx512bw" in FEATURES else 8 if "+avx2" in FEATURES else 4
 MULTIPLE = 16  # widths that divide by this fill whole vectors on every processor
 ARM = platform.machine().lower() in ("arm64", "aarch64")
+CONVERTS_HALVES = ARM or "+f16c" in FEATURES
 REGISTERS = 32 if LANES == 16 or ARM else 16
 
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 FLOAT_VECTOR, INT_VECTOR = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(I32, LANES)
+_HALF_VECTOR = ir.VectorType(ir.HalfType(), LANES)
 
 
 class VectorType(types.Type):
@@ -161,16 +163,28 @@ splat = _unary(lambda _, x: x)
 absolute = _unary(_builtin("fabs"))
 rounded = _unary(_builtin("rint"))
 maximum = _binary(_larger)  # a NaN in the second argument comes through
+minimum = _binary(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
 total = _fold(_add)
 largest = _fold(_larger)
 
 
-def _any_above(builder: Any, x: Any, y: Any) -> Any:
-    lanes = builder.bitcast(builder.fcmp_ordered(">", x, y), ir.IntType(LANES))
-    return builder.icmp_unsigned("!=", lanes, lanes.type(0))
+def _bits(builder: Any, truths: Any) -> Any:
+    return builder.zext(builder.bitcast(truths, ir.IntType(LANES)), I64)
 
 
-any_above = _binary(_any_above, types.boolean)
+# A bit for each lane in which x is not below y. A NaN is not.
+reaching = _binary(lambda b, x, y: _bits(b, b.fcmp_unordered(">=", x, y)), types.int64)
+
+
+@intrinsic
+def nonzero_lanes(_: Any, words: Any, index: Any) -> Any:
+    """A bit for each of words[index : index + LANES] that is not zero."""
+
+    def emit(context: Any, b: Any, _: Any, arguments: Any) -> Any:
+        vector = b.load(at(b, arguments[0], arguments[1], INT_VECTOR), align=1)
+        return _bits(b, b.icmp_unsigned("!=", vector, INT_VECTOR(None)))
+
+    return types.int64(words, types.int64), emit
 
 
 @intrinsic
@@ -188,10 +202,12 @@ def lane_numbers(_: Any) -> Any:
 
 @intrinsic
 def load(_: Any, floats: Any, index: Any) -> Any:
-    """floats[index : index + LANES]"""
+    """floats[index : index + LANES], from float32 or float16"""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.load(at(builder, arguments[0], arguments[1], FLOAT_VECTOR), align=1)
+        kind = _HALF_VECTOR if floats == HALVES else FLOAT_VECTOR
+        vector = builder.load(at(builder, arguments[0], arguments[1], kind), align=1)
+        return builder.fpext(vector, FLOAT_VECTOR)
 
     return VECTOR(floats, types.int64), emit
 
@@ -212,11 +228,16 @@ def load_first(_: Any, floats: Any, index: Any, count: Any) -> Any:
 
 @intrinsic
 def store(_: Any, target: Any, index: Any, vector: Any) -> Any:
-    """target[index : index + LANES] = vector, for a target of float32, or of integers that wrap"""
+    """target[index : index + LANES] = vector, for a target of floats, or of integers that wrap"""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         pointer, index, value = arguments
-        if isinstance(target.dtype, types.Integer):
+        if target == HALVES:
+            for order, edge in (("<", -65504.0), (">", 65504.0)):  # and not infinity
+                beyond = builder.fcmp_ordered(order, value, FLOAT_VECTOR(edge))
+                value = builder.select(beyond, FLOAT_VECTOR(edge), value)
+            value = builder.fptrunc(value, _HALF_VECTOR)
+        elif isinstance(target.dtype, types.Integer):
             narrow = ir.VectorType(ir.IntType(target.dtype.bitwidth), LANES)
             value = builder.trunc(builder.fptosi(value, INT_VECTOR), narrow)
         builder.store(value, at(builder, pointer, index, value.type), align=1)
@@ -227,7 +248,15 @@ def store(_: Any, target: Any, index: Any, vector: Any) -> Any:
 def prefetch(builder: Any, pointer: Any, index: Any) -> None:
     """IR that starts to bring `pointer[index]` into the cache. Any address is safe."""
     target = at(builder, pointer, index, I8)
-    call(builder, "llvm.prefetch.p0", ir.VoidType(), target, I32(0), I32(3), I32(1))
+    call(
+        builder,
+        "llvm.prefetch.p0",
+        ir.VoidType(),
+        target,
+        I32(0),
+        I32(3),
+        I32(1),
+    )
 
 
 @intrinsic

@@ -1,0 +1,124 @@
+"""The product in float32. It reads the module's own weights, and keeps no second copy of them.
+
+A few rows wait for memory, and take the weights as they lie. Many rows wait for arithmetic, which
+is faster on a panel that has been turned. Both add the same terms in the same order.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+from torch import Tensor
+
+from heedful.kernels.activations import activate
+from heedful.kernels.compiling import FLOATS, helper, inlined
+from heedful.kernels.launch import address, kernel
+from heedful.kernels.product import PRODUCT, launch_product, panel_bias, portion
+from heedful.kernels.tiles import PANEL, ROWS, SUMS, dot_tile, lane_tile
+from heedful.kernels.vector import (
+    LANES,
+    MULTIPLE,
+    aligned,
+    fetch,
+    keep,
+    load,
+    shifted,
+    start_of,
+    store,
+    transpose,
+)
+
+_FEW = 4 * ROWS
+_BAND = 400  # rows that repay the turning of a panel
+_STRETCH = 768  # terms summed at a time, so that a tile's part of x stays in the first-level cache
+_STACK = LANES.bit_length() + 1  # tiles
+
+
+def linear(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, activation: str | None = None
+) -> Tensor:
+    """The product in float32, for x [rows, depth] with a depth that is a multiple of 16."""
+    width, depth = weight.shape
+    if depth % MULTIPLE or not weight.is_contiguous():
+        raise ValueError(f"weights must be contiguous, their depth a multiple of {MULTIPLE}")
+    return launch_product(
+        _float_product, x, depth, width, bias, activation, address(weight, width, depth)
+    )
+
+
+@kernel(**PRODUCT, weights=FLOATS)
+def _float_product(job: Any, part: int, parts: int) -> None:
+    depth = job.depth
+    stretch = -(-depth // (LANES * -(-depth // _STRETCH))) * LANES
+    top, bottom, left, right = portion(job, part, parts, _BAND)
+    few = bottom - top <= _FEW
+    room = _FEW * -(-depth // stretch) if few else _STACK * ROWS + stretch + LANES
+    floats = np.empty((1 + room) * PANEL + LANES, np.float32)
+    space = aligned(start_of(floats))
+    if few:
+        for panel in range(left, right, PANEL):
+            _few_rows(job, top, bottom, panel, stretch, space)
+    else:
+        for k in range(0, depth, stretch):
+            for panel in range(left, right, PANEL):
+                _many_rows(job, top, bottom, panel, k, min(stretch, depth - k), space)
+    keep(floats)
+
+
+@inlined
+def _few_rows(job: Any, top: int, bottom: int, panel: int, stretch: int, space: Any) -> None:
+    depth, pace = job.depth, -(-LANES // max(1, -(-(bottom - top) // ROWS)))
+    for column in range(panel, min(panel + PANEL, job.width), SUMS):
+        for k in range(0, depth, stretch):
+            weights, count = shifted(job.weights, column * depth + k), min(stretch, depth - k)
+            ahead = shifted(job.weights, (column + SUMS) * depth + SUMS * k)
+            for row in range(top, bottom, ROWS):
+                shape = min(ROWS, bottom - row), job.width - column, count
+                x = shifted(job.x, row * job.x_stride + k), job.x_stride
+                sums = shifted(
+                    space, (1 + k // stretch * _FEW + row - top) * PANEL + column - panel
+                )
+                dot_tile(shape, x, (weights, depth), sums, ahead, pace)
+                ahead = shifted(ahead, SUMS * pace * count // LANES)
+    for k in range(0, depth, stretch):
+        sums = shifted(space, (1 + k // stretch * _FEW) * PANEL)
+        _add(job, sums, top, bottom - top, panel, k == 0, k + stretch >= depth, space)
+
+
+@inlined
+def _many_rows(job: Any, top: int, bottom: int, panel: int, k: int, count: int, space: Any) -> None:
+    """Add `count` terms, from the k-th on, to a panel's outputs."""
+    depth, steps, piece = job.depth, count // LANES, -(-count * ROWS // (bottom - top))
+    stride = steps * PANEL + LANES  # a power of two crowds the cache
+    weights, stack = shifted(job.weights, panel * depth + k), shifted(space, PANEL)
+    turned = shifted(stack, _STACK * ROWS * PANEL)  # [lanes, steps, PANEL]
+    for column in range(0, min(PANEL, job.width - panel), LANES):
+        for step in range(steps):
+            source = shifted(weights, column * depth + step * LANES)
+            target = shifted(turned, step * PANEL + column)
+            transpose(source, depth, job.width - panel - column, target, stride, LANES)
+    ahead = shifted(weights, PANEL * depth)
+    for row in range(top, bottom, ROWS):
+        rows, x, tiles = min(ROWS, bottom - row), shifted(job.x, row * job.x_stride + k), 0
+        for lane in range(LANES):
+            for column in range(lane * SUMS, (lane + 1) * SUMS):
+                fetch(ahead, column * depth, piece)
+            merges, lines = trailing_zeros(lane + 1), shifted(turned, lane * stride)
+            summit = shifted(stack, tiles * ROWS * PANEL)
+            lane_tile(rows, steps, shifted(x, lane), job.x_stride, lines, summit, merges)
+            tiles += 1 - merges
+        _add(job, stack, row, rows, panel, k == 0, k + count == depth, space)
+        ahead = shifted(ahead, piece)
+
+
+@helper
+def _add(
+    job: Any, sums: Any, top: int, rows: int, panel: int, first: bool, last: bool, space: Any
+) -> None:
+    """Add the sums of one stretch to the outputs. After the last come bias and activation."""
+    bias, activation = panel_bias(job, panel, space), job.activation
+    for row in range(rows):
+        out = shifted(job.out, (top + row) * job.out_stride + panel)
+        for k in range(0, PANEL, LANES):
+            y = load(sums, row * PANEL + k) if first else load(sums, row * PANEL + k) + load(out, k)
+            store(out, k, activate(y + load(bias, k), activation) if last else y)
