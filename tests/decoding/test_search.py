@@ -130,8 +130,8 @@ def test_scores_that_are_not_numbers_and_dead_ends_are_errors():
 
 def sample(logits, rules, draw):
     with torch.inference_mode():
-        (options,) = choices(logits[None], [(Request([0], 9), ())], rules, [draw])
-        _, token, _ = next(options)
+        options = choices(logits[None], [(Request([0], 9), ())], rules, [draw])
+    (token,) = [t for t, g in zip(options.tokens, options.gains, strict=True) if g > -torch.inf]
     return token
 
 

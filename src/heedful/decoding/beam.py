@@ -1,16 +1,12 @@
 """The hypotheses of one request. Greedy search and sampling are a beam of one."""
 
-import heapq
 import math
 import random
-from collections.abc import Iterator, Sequence
 from operator import attrgetter
 
-from heedful.decoding.filters import Choice
+from heedful.decoding.filters import Choices
 from heedful.decoding.rules import Hypothesis, Request, Rules, StopReason
 from heedful.errors import HeedfulError
-
-_NOTHING: Choice = (-math.inf, 0, -math.inf)
 
 
 class Beam:
@@ -21,33 +17,35 @@ class Beam:
         # A generator of its own, so that its draws do not depend on the rest of the batch.
         self.random = random.Random(rules.seed) if rules.temperature else None
 
-    def extend(self, choices: Sequence[Iterator[Choice]]) -> list[int]:
-        """Keep the best continuations of the live hypotheses, and return whose they are.
+    def extend(self, choices: Choices, first: int) -> list[int]:
+        """Keep the best continuations of the live hypotheses, which are the rows from `first` on.
 
-        Each one's choices come best first, so only the first that it has left can be the next best.
+        Returns the rows that they continue.
         """
-        width, earlier = self.rules.beam, self.live
-        firsts = []
-        for parent, hypothesis in enumerate(earlier):
-            gain, token, logprob = next(choices[parent], _NOTHING)
-            firsts.append((-hypothesis.score - gain, parent, token, logprob))
-        heapq.heapify(firsts)
-        self.live, parents, rank = [], [], 0
-        while len(parents) < width and firsts[0][0] < math.inf:
-            cost, parent, token, logprob = firsts[0]
-            tokens, logprobs, before, _ = earlier[parent]
-            tokens, logprobs = (*tokens, token), (*logprobs, logprob)
-            if (reason := self._stop_reason(tokens)) is None:
-                self.live.append(Hypothesis(tokens, logprobs, -cost))
-                parents.append(parent)
+        count, gains, tokens, logprobs = choices
+        width, earlier, start = self.rules.beam, self.live, first * count
+        scores = [
+            hypothesis.score + gain
+            for row, hypothesis in enumerate(earlier, first)
+            for gain in gains[row * count : (row + 1) * count]
+        ]
+        parents: list[int] = []
+        self.live = []
+        ranking = sorted(range(len(scores)), key=scores.__getitem__, reverse=True)
+        for rank, option in enumerate(ranking):
+            if len(parents) == width or (score := scores[option]) == -math.inf:
+                break
+            parent = earlier[option // count]
+            written = (*parent.tokens, tokens[start + option])
+            likelihoods = (*parent.logprobs, logprobs[start + option])
+            if (reason := self._stop_reason(written)) is None:
+                self.live.append(Hypothesis(written, likelihoods, score))
+                parents.append(first + option // count)
             elif rank < width:
-                score = self._penalised(-cost, len(tokens))
-                self.finished.append(Hypothesis(tokens, logprobs, score, reason))
+                score = self._penalised(score, len(written))
+                self.finished.append(Hypothesis(written, likelihoods, score, reason))
                 self.finished.sort(key=attrgetter("score"), reverse=True)
                 del self.finished[width:]
-            gain, token, logprob = next(choices[parent], _NOTHING)
-            heapq.heapreplace(firsts, (-before - gain, parent, token, logprob))
-            rank += 1
         if not self.live and not self.finished:
             raise HeedfulError("The decoding options leave no token that the model may write.")
         if self.live and len(self.finished) == width and not self._worth_continuing():

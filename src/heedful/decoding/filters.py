@@ -1,8 +1,8 @@
 """From a step's logits to the tokens that each row may continue with."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,10 +14,18 @@ from heedful.decoding.rules import Ids, Request, Rules
 from heedful.errors import HeedfulError
 
 Row = tuple[Request, Ids]  # and the tokens written so far
-Choice = tuple[float, int, float]  # what it adds to the score, the token, its log-probability
 Array = NDArray[Any]
 
 _SMALL_K = 128  # the kernel keeps a sorted list, which suits only a few
+
+
+class Choices(NamedTuple):
+    """So many for each row, row after row. Lists of lists would busy the garbage collector."""
+
+    each: int
+    gains: list[float]  # what it adds to the score; -inf if it is ruled out
+    tokens: list[int]
+    logprobs: list[float]
 
 
 def best(x: Tensor, count: int) -> tuple[Array, Array, Array]:
@@ -30,9 +38,7 @@ def best(x: Tensor, count: int) -> tuple[Array, Array, Array]:
     return values.cpu().double().numpy(), places.cpu().numpy(), totals.cpu().double().numpy()
 
 
-def choices(
-    logits: Tensor, rows: Sequence[Row], rules: Rules, draws: Sequence[float]
-) -> list[Iterator[Choice]]:
+def choices(logits: Tensor, rows: Sequence[Row], rules: Rules, draws: Sequence[float]) -> Choices:
     """From logits [rows, vocabulary], each row's best continuations, or the one that it draws."""
     bans = [_banned(request, written, rules) for request, written in rows]
     # A beam needs enough to be filled even if every end token is among them.
@@ -42,7 +48,7 @@ def choices(
     values, tokens, totals = best(logits, wanted + max(map(len, bans)) if wanted and plain else 1)
     if not math.isfinite(sum(totals.tolist())):
         raise HeedfulError("The model's scores are not finite numbers. Its weights may be damaged.")
-    gains = logprobs = (values - totals[:, None]).tolist()
+    gains = logprobs = values - totals[:, None]
     if not plain:
         changed = _changed(logits, totals, rows, bans, rules)
         if wanted:
@@ -51,24 +57,33 @@ def choices(
             tokens = np.array([[_draw(x, rules, u)] for x, u in zip(changed, draws, strict=True)])
             values = _gather(changed, tokens)
             remaining = best(changed, 1)[2] if rules.renormalize else totals
-        gains = (values - (remaining if rules.renormalize else totals)[:, None]).tolist()
-        logprobs = (_gather(logits, tokens) - totals[:, None]).tolist()
-    found = tokens.tolist()
-    options: list[Iterator[Choice]] = list(map(zip, gains, found, logprobs))
-    for index, banned in enumerate(bans):
-        if banned and not set(banned).isdisjoint(found[index]):
-            options[index] = iter([x for x in options[index] if x[1] not in banned])
-    if rules.temperature and wanted:
-        options = [
-            _draw_among(list(row)[:wanted], rules, u) for row, u in zip(options, draws, strict=True)
-        ]
-    if rules.forced_first is not None or rules.forced_last is not None:
-        for index, row in enumerate(rows):
-            if (token := _forced(*row, rules)) is not None:
-                options[index] = iter(
-                    [(0.0, token, float(logits[index, token]) - totals.item(index))]
-                )
-    return options
+        gains = values - (remaining if rules.renormalize else totals)[:, None]
+        logprobs = _gather(logits, tokens) - totals[:, None]
+    count = tokens.shape[1]
+    found = Choices(count, *(x.ravel().tolist() for x in (gains, tokens, logprobs)))
+    forcing = rules.forced_first is not None or rules.forced_last is not None
+    for row, banned in enumerate(bans):
+        places = range(row * count, (row + 1) * count)
+        for token in banned:
+            if token in (own := found.tokens[places.start : places.stop]):
+                found.gains[places[own.index(token)]] = -math.inf
+        if forcing and (forced := _forced(*rows[row], rules)) is not None:
+            first = places[0]
+            found.gains[first], found.tokens[first] = 0.0, forced
+            found.logprobs[first] = float(logits[row, forced]) - totals.item(row)
+            _leave(found, places, first)
+        elif rules.temperature and wanted:
+            allowed = [place for place in places if found.gains[place] > -math.inf][:wanted]
+            if allowed:
+                drawn = _draw_among([found.gains[place] for place in allowed], rules, draws[row])
+                _leave(found, places, allowed[drawn])
+    return found
+
+
+def _leave(found: Choices, places: range, only: int) -> None:
+    for place in places:
+        if place != only:
+            found.gains[place] = -math.inf
 
 
 def _gather(x: Tensor, places: Array) -> Array:
@@ -90,12 +105,9 @@ def _draw(logits: Tensor, rules: Rules, draw: float) -> int:
     return int(tokens[_passing(weights[tokens], draw, wanted)])
 
 
-def _draw_among(options: list[Choice], rules: Rules, draw: float) -> Iterator[Choice]:
-    if not options or options[0][0] == -math.inf:
-        return iter(())
-    gains = np.array([gain for gain, _, _ in options])
-    weights = np.exp((gains - gains[0]) / max(rules.temperature, 1e-6))
-    return iter([options[_passing(weights, draw, (rules.top_p or math.inf) * weights.sum())]])
+def _draw_among(gains: list[float], rules: Rules, draw: float) -> int:
+    weights = np.exp((np.array(gains) - gains[0]) / max(rules.temperature, 1e-6))
+    return _passing(weights, draw, (rules.top_p or math.inf) * weights.sum())
 
 
 def _passing(weights: Array, draw: float, enough: float = math.inf) -> int:

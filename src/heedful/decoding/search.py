@@ -34,7 +34,7 @@ class _Batch:
         first, self.parents = 0, []
         for beam in beams:
             end = first + len(beam.live)
-            self.parents += [first + parent for parent in beam.extend(options[first:end])]
+            self.parents += beam.extend(options, first)
             first = end
         self.beams = [beam for beam in beams if beam.live]
 

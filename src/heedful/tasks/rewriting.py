@@ -1,7 +1,7 @@
 """The result of translating or summarising, put together from a text's parts."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any
@@ -10,7 +10,7 @@ from heedful.decoding import Hypothesis
 from heedful.decoding.rules import StopReason
 from heedful.tasks.writing import Writer
 
-_SEVERITY = ("end", "stop", "length")
+_SEVERITY: tuple[StopReason, ...] = ("end", "stop", "length")
 
 
 @dataclass(frozen=True)
@@ -21,11 +21,15 @@ class Rewrite:
     candidates: tuple["Rewrite", ...] = ()  # with n_best: all of them, best first
 
 
-def rewrites(writer: Writer, found: Sequence[Hypothesis], original: str) -> list[Rewrite]:
+def rewrites(writer: Writer, found: Sequence[Hypothesis], original: str) -> Iterator[Rewrite]:
     """A part's hypotheses as text. If the model wrote nothing at all, the part stays as it was."""
-    texts = [(writer.text(h.tokens).strip(), h.score, h.stop_reason or "end") for h in found]
-    results = [Rewrite(text, score, why) for text, score, why in texts if text or why == "stop"]
-    return results or [Rewrite(original, found[0].score, "length")]
+    silent = True
+    for tokens, _, score, why in found:
+        if (text := writer.text(tokens).strip()) or why == "stop":
+            silent = False
+            yield Rewrite(text, score, why or "end")
+    if silent:
+        yield Rewrite(original, found[0].score, "length")
 
 
 def combine(parts: Sequence[str | Sequence[Rewrite]], n_best: int) -> Rewrite:
@@ -33,6 +37,8 @@ def combine(parts: Sequence[str | Sequence[Rewrite]], n_best: int) -> Rewrite:
     best: list[tuple[float, Any]] = [(0.0, None)]  # a total, and its choices as a linked list
     scored = 0
     for part in parts:
+        if not part:
+            continue
         scored += not isinstance(part, str)
         options = [Rewrite(part)] if isinstance(part, str) else part
         longer = [(total + o.score, (o, chain)) for total, chain in best for o in options]
@@ -43,7 +49,9 @@ def combine(parts: Sequence[str | Sequence[Rewrite]], n_best: int) -> Rewrite:
         while chain:
             option, chain = chain
             chosen.append(option)
-        reason = max((option.stop_reason for option in chosen), key=_SEVERITY.index)
+        reason = max(
+            (option.stop_reason for option in chosen), key=_SEVERITY.index, default=_SEVERITY[0]
+        )
         text = "".join(option.text for option in reversed(chosen))
         results.append(Rewrite(text, total / max(1, scored), reason))
     return replace(results[0], candidates=tuple(results)) if n_best > 1 else results[0]

@@ -41,6 +41,6 @@ def summarize(
         return (text, parts), [request(part) for part in parts]
 
     for (text, parts), found in regroup(map(plan, strings(texts)), writer.search):
-        summaries = [rewrites(writer, *pair) for pair in zip(found, parts, strict=True)]
+        summaries = [[*rewrites(writer, *pair)] for pair in zip(found, parts, strict=True)]
         spaced: list[str | list[Rewrite]] = [x for summary in summaries for x in (" ", summary)]
         yield combine(spaced[1:] or [text], writer.n_best)

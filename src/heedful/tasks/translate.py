@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Unpack
 
 from heedful.checkpoints.model import Model
@@ -60,7 +60,9 @@ class Translator:
         if (unknown := model.target_tokenizer.unknown) is not None:  # it would be a hole in a word
             rules = self.writer.rules
             self.writer.rules = replace(rules, banned=(*rules.banned, (unknown,)))
-        self._encode = functools.lru_cache(8)(model.tokenizer.encode)  # planning asks again
+        remembering = functools.lru_cache(8)  # planning asks about a sentence more than once
+        self._encode = remembering(model.tokenizer.encode)
+        self._verbatim = remembering(functools.partial(verbatim, lacks=self._lacks))
         self.prefix = way.settings.get("prefix") or ""
         self.whole = bool(model.settings.get("whole_texts"))  # as it was trained: not by sentence
         self.overhead = len(self._source(""))
@@ -91,7 +93,7 @@ class Translator:
 
     def _split(self, sentence: str, shielding: bool = True) -> _Plan:
         """Without `shielding`, what must be kept cuts the sentence into separate fragments."""
-        stretches = verbatim(sentence, self._lacks)
+        stretches = self._verbatim(sentence)
         borders = [0, *(place for stretch in stretches for place in stretch), len(sentence)]
         pieces = [sentence[start:end] for start, end in pairwise(borders)]
         if not any(map(has_words, pieces[::2])):
@@ -115,12 +117,12 @@ class Translator:
         return _Sentence(original, shielded, self.writer.request((), source, limit, nonempty=True))
 
     def _restore(self, sentence: _Sentence, found: list[Hypothesis]) -> list[Rewrite]:
-        intact = [
-            replace(option, text=text)
+        restored = (
+            option if text == option.text else replace(option, text=text)
             for option in rewrites(self.writer, found, sentence.shielded.text)
             if (text := sentence.shielded.restore(option.text)) is not None
-        ]
-        if intact:
+        )
+        if intact := list(islice(restored, self.writer.n_best)):
             return intact
         (fragments,) = self.run([self._split(sentence.original, shielding=False)])
         return list(fragments.candidates or [fragments])
@@ -132,5 +134,5 @@ class Translator:
         return self.tokenizer.unknown in self._encode(text)
 
     def _fits(self, text: str) -> bool:
-        shielded = shield(text, verbatim(text, self._lacks))
+        shielded = shield(text, self._verbatim(text))
         return len(self._encode(shielded.text)) <= self.room

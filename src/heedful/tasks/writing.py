@@ -107,7 +107,7 @@ class Writer:
     def _after(self, before: Ids, tokens: Ids) -> str:
         """Tokens are decoded behind their forerunners, which decide whether a space comes first."""
         before = before[-8:]
-        return self._decode([*before, *tokens])[len(self._decode(before)) :]
+        return self._decode([*before, *tokens])[len(self._decode(before)) if before else 0 :]
 
     def _has_content(self, tokens: Ids) -> bool:
         return not all(map(self._is_blank, tokens))
