@@ -43,7 +43,7 @@ def test_a_replay_gives_the_same_bits(config, int8, lengths, threads):
 
     @torch.inference_mode()
     def steps():
-        cache = Cache(slots=2)
+        cache = Cache(2, model.cache_dtype)
         first = model.decode(batch, batch if config.encoder_layers else None, cache)
         cache.select([0, 0, len(lengths) - 1])
         return torch.cat([first, model.decode(Packed.of([[1], [2], [3]]), cache=cache)])

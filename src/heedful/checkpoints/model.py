@@ -66,12 +66,13 @@ def load(
 ) -> Model:
     """Open a checkpoint by its Hugging Face name or its folder.
 
-    `precision` is "float32" or, on the CPU, "int8". `device` "auto" takes a CUDA GPU if there is
-    one. `threads` applies to the whole process, as `torch.set_num_threads` does.
+    `precision` is "float32", "int8" for speed on a CPU, or "bfloat16" for speed on a GPU. `device`
+    "auto" takes a CUDA GPU if there is one. `threads` applies to the whole process, as
+    `torch.set_num_threads` does.
     """
     if not isinstance(name, str | os.PathLike) or not (name := os.fspath(name)):
         raise HeedfulError(f"A model is named by a Hugging Face name or a folder, not by {name!r}.")
-    require_choice("precision", precision, ("float32", "int8"))
+    require_choice("precision", precision, ("float32", "int8", "bfloat16"))
     if threads is not None:
         require_count("threads", threads)
     if name in PRESETS and not name.startswith("gpt2") and not Path(name).exists():
@@ -88,7 +89,7 @@ def load(
     module = (
         quantize(module, releasing(module.parameters()))
         if precision == "int8"
-        else module.to(place)
+        else module.to(place, getattr(torch, precision))
     )
     model = from_description(name, folder, description, module)
     return replace(model, precision=precision, pooling=load_pooling(top))
@@ -167,5 +168,5 @@ def choose_device(name: str, precision: str) -> torch.device:
     except Exception:  # each backend fails in its own way
         raise HeedfulError(f"PyTorch has no device {name!r} here. Try auto or cpu.") from None
     if precision == "int8" and device.type != "cpu":
-        raise HeedfulError(f"int8 runs on the CPU, not on {name}. Use float32 there.")
+        raise HeedfulError(f"int8 runs on the CPU, not on {name}. Use bfloat16 there.")
     return device

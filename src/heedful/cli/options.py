@@ -49,7 +49,7 @@ class Running:
     model
         A Hugging Face name or a folder.
     precision
-        int8 is faster, on the CPU, and very nearly as exact.
+        int8 is faster on a CPU, and very nearly as exact. bfloat16 is faster on a GPU.
     device
         auto, cpu, cuda or any other PyTorch device.
     threads
@@ -61,7 +61,7 @@ class Running:
     """
 
     model: Annotated[str | None, Parameter(alias="-m")] = None
-    precision: Literal["float32", "int8"] = "float32"
+    precision: Literal["float32", "int8", "bfloat16"] = "float32"
     device: str = "auto"
     threads: int | None = None
     revision: str | None = None

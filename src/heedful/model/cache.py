@@ -18,8 +18,8 @@ from heedful.model.packing import Ints, Layout, counting
 class Store:
     """The slots of one kind of attention, for all the layers of a stack."""
 
-    def __init__(self, slots: int) -> None:
-        self.capacity = slots
+    def __init__(self, slots: int, dtype: torch.dtype | None = None) -> None:
+        self.capacity, self.dtype = slots, dtype
         self.table = np.zeros((0, 0), np.int64)  # [rows, longest]; 0 beyond a row's length
         self.lengths = np.zeros(0, np.int64)
         self.fresh = torch.zeros(0, dtype=torch.int64)  # the slots that were reserved last
@@ -71,7 +71,7 @@ class Store:
             if kernels.serves(x) and x.shape[2] % kernels.MULTIPLE == 0:
                 kernels.scatter(pool, self.fresh, x)
             else:
-                pool[self.fresh] = x
+                pool[self.fresh] = x.to(pool.dtype)
         return pools
 
     def pools(self, layers: Iterable[Any], like: Tensor) -> list[Tensor]:
@@ -84,7 +84,8 @@ class Store:
     def _pools(self, layer: Hashable, like: Tensor, *shapes: Sequence[int]) -> tuple[Tensor, ...]:
         old = self._layers.get(layer, ())
         if not old or old[0].shape[0] < self.capacity:
-            self._layers[layer] = grown = tuple(like.new_empty((self.capacity, *s)) for s in shapes)
+            grown = tuple(like.new_empty((self.capacity, *s), dtype=self.dtype) for s in shapes)
+            self._layers[layer] = grown
             for pool, contents in zip(grown, old, strict=False):
                 pool[: len(contents)] = contents
         return self._layers[layer]
@@ -93,12 +94,13 @@ class Store:
 class Cache:
     """The caller's state between calls of `Transformer.decode`, one row for each sequence.
 
-    Room for `slots` tokens is allocated ahead, and doubled if it runs out.
+    Room for `slots` tokens is allocated ahead, and doubled if it runs out. Keys and values are kept
+    as they are computed, or in a smaller `dtype`.
     """
 
-    def __init__(self, slots: int = 1024) -> None:
-        self.own = Store(slots)  # the decoder's tokens
-        self.memory = Store(slots)  # the source's, computed once and shared by its beams
+    def __init__(self, slots: int = 1024, dtype: torch.dtype | None = None) -> None:
+        self.own = Store(slots, dtype)  # the decoder's tokens
+        self.memory = Store(slots, dtype)  # the source's, computed once and shared by its beams
 
     def select(self, rows: Sequence[int]) -> None:
         """Go on with these rows, in this order. A row may be named twice, or left out."""

@@ -58,4 +58,6 @@ def quantize(model: Transformer, release: kernels.Release = lambda _: None) -> T
             model.set_submodule(name, Int8Linear(layer, kernels.Int8Matrix(layer.weight, release)))
     for parameter in model.parameters():
         parameter.data = parameter.data.float().contiguous()
+    if model.config.head_size % kernels.MULTIPLE == 0:
+        model.cache_dtype = kernels.COMPACT
     return model.train(model.training)

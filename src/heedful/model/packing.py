@@ -141,13 +141,14 @@ class Layout(kernels.Reach):
 class Group:
     """Indices that pad some sequences of a layout into a rectangle, and back."""
 
-    def __init__(self, layout: Layout, pieces: Ints, device: torch.device) -> None:
+    def __init__(self, layout: Layout, pieces: Ints, device: torch.device, width: int = 0) -> None:
         def tensor(array: NDArray[np.generic]) -> Tensor:
             return torch.from_numpy(array).to(device)
 
         sequence, first, queries, low, keys = pieces.T[:, :, None]
-        rows, columns = np.arange(queries.max()), np.arange(keys.max())
+        rows, columns = np.arange(queries.max()), np.arange(width or keys.max())
         real, padding = rows < queries, columns >= keys
+        self.square = not (width or layout.order) and bool(real.all() and (queries == keys).all())
         # Padding repeats the last query, and the last key.
         rows, columns = first + np.minimum(rows, queries - 1), low + np.minimum(columns, keys - 1)
         tokens = (np.cumsum(layout.query_counts) - layout.query_counts)[sequence] + rows

@@ -23,6 +23,18 @@ def sinusoids(positions: Tensor, width: int, base: float = 10_000) -> Tensor:
     return torch.cat([turns.sin(), turns.cos()], dim=-1)[:, :width]
 
 
+def sinusoids_at(positions: Tensor, count: int, width: int, base: float = 10_000) -> Tensor:
+    """`sinusoids` of positions below `count`. Inference looks them up in a table."""
+    if not torch.is_inference_mode_enabled():
+        return sinusoids(positions, width, base)
+    return _table(1 << count.bit_length(), width, base, positions.device).index_select(0, positions)
+
+
+@functools.lru_cache(32)
+def _table(count: int, width: int, base: float, device: torch.device) -> Tensor:
+    return sinusoids(torch.arange(count, device=device), width, base)
+
+
 def rotate(x: Tensor, turns: Tensor) -> Tensor:
     """Rotary positions (Su et al. 2021): turn each pair of features of x [tokens, heads, size].
 

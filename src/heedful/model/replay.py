@@ -4,7 +4,7 @@ The recording is made from the blocks themselves. Whatever it cannot hold, such 
 observer or an operation that has no kernel, makes them run in the ordinary way.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -14,6 +14,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from heedful import kernels
+from heedful.model import graphs
 from heedful.model.cache import Store
 from heedful.model.packing import Layout
 from heedful.model.probe import observed
@@ -29,12 +30,17 @@ def replay(
 ) -> Tensor:
     """`blocks(x, own, source, count)`"""
     scopes = [own] if source is None else [own, source]
-    if not (count and kernels.serves(x) and all(map(_is_plain, scopes))) or observed():
+    served = kernels.serves(x) or graphs.suits(x, scopes)
+    if not (count and served and all(map(_is_plain, scopes))) or observed():
         return blocks(x, own, source, count)
     known = _recordings.get(stack)
     if known is None or not known.holds(stack, own.store):
         known = _recordings[stack] = _Recordings(stack)
-    key = count, own.store is None, source is None
+    if not kernels.serves(x):
+        if not known.plain or stack.training:
+            return blocks(x, own, source, count)
+        return graphs.run(lambda x, s: blocks(x, s[0], source and s[1], count), x, scopes)
+    key = count, own.store and (own.store.dtype,), source is None
     if key not in known.programs:
         known.programs[key] = _record(stack, blocks, x, scopes, count) if known.plain else None
     if (program := known.programs[key]) is None or not _fit(x, scopes):
@@ -50,7 +56,7 @@ class _Recordings:
 
     def __init__(self, stack: Any) -> None:
         modules = list(stack.blocks.modules())
-        self.programs: dict[tuple[int, bool, bool], kernels.Program | None] = {}
+        self.programs: dict[Hashable, kernels.Program | None] = {}
         self.blocks, self.checked = stack.blocks, ref(stack)
         self.attributes = [vars(module) for module in modules]
         self.registers = [
@@ -105,7 +111,7 @@ def _record(
     """No kernel runs meanwhile, so two rows of anything will do."""
     two, stand_ins = np.array([2]), []
     for scope in scopes:
-        store = None if scope.store is None else Store(4)
+        store = None if scope.store is None else Store(4, scope.store.dtype)
         layout = store.reserve(two, two, x.device) if store else Layout.between(two, two)
         turns = None if scope.turns is None else scope.turns.new_empty(2, scope.turns.shape[1])
         stand_ins.append(replace(scope, layout=layout, store=store, turns=turns, memory=None))

@@ -34,10 +34,13 @@ def padded(form: Form, queries: Tensor, keys: Tensor, values: Tensor, scope: Sco
     cut = None if observed() else scope.window  # an observer gets each sequence's whole matrix
     for group in scope.layout.groups(queries.device, cut):
         q = _take(queries, group.queries).transpose(1, 2)
-        k, v = (_repeat(_take(x, group.keys), heads).transpose(1, 2) for x in (keys, values))
+        k, v = (_repeat(_take(x, group.keys).to(q.dtype), heads) for x in (keys, values))
+        k, v = k.transpose(1, 2), v.transpose(1, 2)
         mask = group.mask(scope.causal, scope.window, scope.bias, queries.dtype)
         outputs.append(_take(form(q, k, v, mask, group).transpose(1, 2).flatten(0, 1), group.real))
         places.append(group.tokens)
+    if len(outputs) == 1:
+        return outputs[0]
     return _take(torch.cat(outputs), torch.cat(places).argsort())
 
 
@@ -59,7 +62,9 @@ def fast_attention(
 
 
 def fused(queries: Tensor, keys: Tensor, values: Tensor, scope: Scope, scale: float) -> Tensor:
-    def form(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, _: Group) -> Tensor:
+    def form(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, group: Group) -> Tensor:
+        if group.square and scope.bias is None and not scope.window:  # FlashAttention takes no mask
+            return scaled_dot_product_attention(q, k, v, is_causal=scope.causal, scale=scale)
         return scaled_dot_product_attention(q, k, v, mask, scale=scale)
 
     return padded(form, queries, keys, values, scope)

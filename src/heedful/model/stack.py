@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from heedful.model.block import Block
 from heedful.model.config import Config
 from heedful.model.layers import Embedding, Norm, dropout
-from heedful.model.positions import RelativeBias, sinusoids
+from heedful.model.positions import RelativeBias, sinusoids_at
 from heedful.model.probe import look
 from heedful.model.replay import replay
 from heedful.model.scope import Scope
@@ -70,10 +70,12 @@ class Stack(nn.Module):
         if config.positions == "relative":
             return x, replace(own, bias=self.relative())
         positions = torch.from_numpy(own.layout.positions()).to(x.device)
+        count = own.layout.slots.shape[1]
         if config.positions == "rotary":
-            return x, replace(own, turns=sinusoids(positions, config.head_size, config.rotary_base))
+            turns = sinusoids_at(positions, count, config.head_size, config.rotary_base)
+            return x, replace(own, turns=turns)
         if config.positions == "sinusoidal":
-            vectors = sinusoids(positions, config.width).to(x.dtype)
+            vectors = sinusoids_at(positions, count, config.width).to(x.dtype)
         else:
             vectors = self.positions(positions + config.position_offset)
         return x + look(self, "positions", vectors), own

@@ -19,6 +19,8 @@ from heedful.model.stack import Stack
 
 
 class Transformer(nn.Module):
+    cache_dtype: torch.dtype | None = None  # if not that of the activations
+
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.config = config
@@ -84,7 +86,7 @@ class Transformer(nn.Module):
         return self.decoder(self.decoder_embedding(tokens.ids), own, cross)
 
     def new_cache(self) -> Cache:
-        return Cache()
+        return Cache(dtype=self.cache_dtype)
 
     @property
     def cache_bytes_per_token(self) -> int:

@@ -117,6 +117,6 @@ def _score_pictures(
     def compute(batch: list[Any]) -> tuple[Tensor, ...]:
         packed = pictures.batch([view.pixels for view in batch], model.device)
         firsts = torch.from_numpy(packed.starts).to(model.device)
-        return model.module.head(model.module.hidden(packed, rows=firsts)).cpu().split(1)
+        return model.module.head(model.module.hidden(packed, rows=firsts)).float().cpu().split(1)
 
     return read(model, starmap(plan, enumerate(items, 1)), compute, batch_size)

@@ -40,7 +40,7 @@ def embed(
 
     def compute(batch: list[View]) -> list[Tensor]:
         states = hidden_states(loaded, [view.input for view in batch], decode=False)
-        return [torch.cat([MODES[mode](x) for mode in pooling.modes]).cpu() for x in states]
+        return [torch.cat([MODES[mode](x.float()) for mode in pooling.modes]).cpu() for x in states]
 
     for parts, pooled in read(loaded, map(plan, strings(texts)), compute, batch_size):
         with torch.inference_mode():

@@ -141,7 +141,7 @@ def gap_scores(model: Model, inputs: list[Input], rows: list[list[int]]) -> tupl
         masked = [replace(x, ids=[mask if i == GAP else i for i in x.ids]) for x in inputs]
         states = hidden_states(model, masked)
     chosen = [state[some] for state, some in zip(states, rows, strict=True)]
-    return model.module.head(torch.cat(chosen)).cpu().split([*map(len, rows)])
+    return model.module.head(torch.cat(chosen)).float().cpu().split([*map(len, rows)])
 
 
 def _query_stream(model: Model, inputs: list[Input]) -> list[Tensor]:

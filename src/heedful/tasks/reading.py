@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -56,25 +58,35 @@ def views(model: Model, texts: Sequence[Ids], context: int | None = None) -> lis
 
 
 def hidden_states(model: Model, inputs: Sequence[Input], decode: bool = True) -> list[Tensor]:
-    """[length, width] for each input. An encoder-decoder's decoder rereads it, one token behind."""
-    module, ids = model.module, [one.ids for one in inputs]
-    batch = Packed.of(ids, [one.segments for one in inputs], model.device)
-    if model.config.decoder_layers and not model.config.encoder_layers:
-        return list(batch.split(module.decode(batch)))
-    if not model.config.decoder_layers or not decode:
-        return list(batch.split(module.encode(batch)))
-    start = model.start
-    behind = Packed.of([[start, *row[:-1]] for row in ids], device=model.device)
-    return list(batch.split(module.decode(behind, batch)))
+    """[length, width] for each input."""
+    return list(_hidden(model, inputs, decode).split([len(one.ids) for one in inputs]))
 
 
 def head_scores(
     model: Model, batch: Sequence[View], rows: Callable[[View], slice | list[int]]
 ) -> Sequence[Tensor]:
     """The head's scores for the chosen rows of each view."""
-    states = hidden_states(model, [view.input for view in batch])
-    chosen = [state[rows(view)] for view, state in zip(batch, states, strict=True)]
-    return model.module.head(torch.cat(chosen)).cpu().split([len(x) for x in chosen])
+    starts = accumulate((len(view.input.ids) for view in batch), initial=0)
+    chosen = [
+        np.arange(*ends)[rows(view)] for view, ends in zip(batch, pairwise(starts), strict=True)
+    ]
+    wanted = torch.from_numpy(np.concatenate(chosen)).to(model.device)
+    states = _hidden(model, [view.input for view in batch], True, wanted)
+    return model.module.head(states).float().cpu().split([len(x) for x in chosen])
+
+
+def _hidden(
+    model: Model, inputs: Sequence[Input], decode: bool, rows: Tensor | None = None
+) -> Tensor:
+    """An encoder-decoder's decoder rereads the input, one token behind."""
+    module, ids = model.module, [one.ids for one in inputs]
+    batch = Packed.of(ids, [one.segments for one in inputs], model.device)
+    if not (model.config.encoder_layers and model.config.decoder_layers):
+        return module.hidden(batch, rows=rows)
+    if not decode:
+        return module.encode(batch)
+    behind = Packed.of([[model.start, *row[:-1]] for row in ids], device=model.device)
+    return module.hidden(behind, batch, rows)
 
 
 def read(

@@ -14,8 +14,10 @@ class Window:
 
 def windows(count: int, size: int) -> list[Window]:
     """The fewest evenly spaced windows of `size` tokens that overlap by at least a quarter."""
+    if count <= size:
+        return [Window(slice(0, count), slice(0, count))]
     stride = size - size // 4
-    return spread(count, size, 1 + max(0, -(-(count - size) // stride)))
+    return spread(count, size, 1 + -(-(count - size) // stride))
 
 
 def spread(count: int, size: int, number: int) -> list[Window]:
