@@ -31,12 +31,21 @@ def test_gzipped_files_are_read_and_a_cut_one_is_refused(tmp_path):
         list(read_lines(path))
 
 
-@pytest.mark.parametrize(("encoding", "line"), [("cp1252", 2), ("utf-16", 1), ("utf-16-le", 1)])
+@pytest.mark.parametrize(("encoding", "line"), [("cp1252", 2), ("utf-16", 1), ("utf-16-le", 2)])
 def test_another_encoding_is_refused_until_it_is_named(path, encoding, line):
     path.write_bytes("tea\ncafé\n".encode(encoding))
     with pytest.raises(HeedfulError, match=f"Line {line} .*--encoding"):
         list(read_lines(path))
     assert list(read_lines(path, encoding)) == ["tea", "café"]
+
+
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n", b"\r"])
+@pytest.mark.parametrize("before", [0, 1, 1638, 5000])
+def test_the_first_line_that_is_not_text_is_named_wherever_it_lies(path, ending, before):
+    for fault, named in ((b"caf\xe9", "is not utf-8"), (b"t\0e\0a\0", "has a NUL")):
+        path.write_bytes(ending.join([*["thé".encode()] * before, fault, b"tea", fault]))
+        with pytest.raises(HeedfulError, match=f"Line {before + 1} of .* {named}"):
+            list(read_lines(path))
 
 
 def test_a_missing_file_and_an_unknown_encoding_are_named(path):

@@ -118,6 +118,7 @@ def test_a_first_row_that_only_looks_like_a_header_is_kept(tmp_path):
 
 def test_decimal_commas_do_not_pass_for_delimiters(tmp_path):
     found = labelled(saved(tmp_path, "A dog runs.;A dog walks.;3,5\nIt rains.;I sing.;0,25\n"))
+    assert examples.as_numbers(["０．５"]) == [0.5]
     assert examples.as_numbers([row[2] for row in found]) == [3.5, 0.25]
 
 
@@ -132,6 +133,9 @@ def test_decimal_commas_do_not_pass_for_delimiters(tmp_path):
         ("title,review,label\nA day,It was fine,1\nA night,It was not,0\n", "--text"),
         ("Hund,dog\nKatze,cat\n", "Line 1 .*--no-header"),
         ("no,nein\nI see.,Ach so.\n", "Line 1 .*--no-header"),
+        ("ok,ok\nI see.,Ach so.\n", "Line 1 .*--no-header"),
+        ("text\nWell, so good.\nNo, so bad.\n", "Line 1 .* --skip 1 or --skip 0"),
+        ("day,label\n2024-03-10,pos\n2024-03-11,neg\n", "--text"),
         ("text,label\n", "no rows"),
         ("a fine day,\nso good,pos\nso bad,neg\nso so,pos\n", "Line 1 .* --skip 1 or --skip 0"),
         ("From,Ada\ntext,label\nso good,pos\nso bad,neg\n", "Line 1 .* --skip 1 or --skip 0"),
@@ -163,6 +167,13 @@ def test_a_title_above_numbered_rows_is_no_row(tmp_path):
 )
 def test_the_header_of_a_single_column_is_not_taken_for_a_text(tmp_path, text):
     assert list(read_text(saved(tmp_path, text))) == ["so good", "", "so bad", ""]
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_a_single_column_is_not_cut_at_the_marks_in_its_texts(tmp_path, delimiter):
+    texts = ["Well, so good", "So bad", "Yes, I see", "No, not at all; never"]
+    paths = saved(tmp_path, delimited(zip(["Review", *texts]), delimiter))
+    assert list(read_text(paths))[::2] == texts
 
 
 def test_notes_beside_a_sheets_table_and_hidden_sheets_make_no_difference(tmp_path):
@@ -207,12 +218,20 @@ def test_a_pair_keeps_its_order_when_its_columns_are_swapped(tmp_path):
     [
         ("a.tsv", "A dog runs.\tEin Hund läuft.\n"),
         ("a.csv", "en,de\nA dog runs.,Ein Hund läuft.\n"),
+        ("a.csv", "EN,DE\nA dog runs.,Ein Hund läuft.\n"),
         ("a.csv", "id,target,source\n7,Ein Hund läuft.,A dog runs.\n"),
         ("a.jsonl", '{"translation": {"en": "A dog runs.", "de": "Ein Hund läuft."}}\n'),
     ],
 )
 def test_pairs_come_from_one_table(tmp_path, name, text):
     assert list(read_pairs(saved(tmp_path, text, name))) == [("A dog runs.", "Ein Hund läuft.")]
+
+
+@pytest.mark.parametrize("languages", [("en", "de"), (None, "de"), ("en", None)])
+def test_the_languages_choose_the_columns_that_are_named_for_them(tmp_path, languages):
+    text = '{"translation": {"de": "Ein Hund läuft.", "en": "A dog runs."}}\n'
+    pairs = read_pairs(saved(tmp_path, text, "a.jsonl"), Columns(languages=languages))
+    assert list(pairs) == [("A dog runs.", "Ein Hund läuft.")]
 
 
 def test_parallel_files_of_unequal_length_are_refused_with_both_counts(tmp_path):

@@ -20,6 +20,8 @@ _SOURCES = "source|src|input|prompt|question|article|document"
 _TARGETS = "target|tgt|trg|output|completion|response|answer|summary|highlights|reference"
 _IDS = "id|idx|index|guid|uuid|unnamed"
 _LANGUAGES = "english|german|french|spanish|italian|portuguese|chinese|japanese|russian|deutsch"
+_CODES = re.compile("[a-z]{2}|(?i:en|de|fr|es|it|pt|nl|pl|ru|zh|ja|ko|ar)")  # but not "OK" or "No"
+_DATE = re.compile(r"\d[\d\s.,:/+TZAPM-]*")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Columns:
     quoting: bool | None = None  # whether quotation marks enclose cells, or are ordinary text
     sheet: str | None = None  # of a workbook
     skip: int | None = None  # lines, or a sheet's rows, above the table
+    languages: tuple[str | None, str | None] = (None, None)  # from and to, which may name columns
 
     def __post_init__(self) -> None:
         text = [self.text] if isinstance(self.text, str | int) else self.text or ()
@@ -72,6 +75,11 @@ class Column:
         return sum(number(cell) is not None for cell in self.cells) > 0.8 * len(self.cells)
 
     @property
+    def figures(self) -> bool:
+        """Whether it holds numbers, dates or times."""
+        return self.numeric or all(map(_DATE.fullmatch, self.cells))
+
+    @property
     def categorical(self) -> bool:
         repeats = 2 * len(set(map(folded, self.cells))) <= len(self.cells)
         return repeats and self.length < 30 and not all(map(is_sentence, self.cells))
@@ -98,7 +106,7 @@ def is_sentence(cell: str) -> bool:
 def is_column_name(cell: str) -> bool:
     """Whether this is a usual name for a column, or a language's code."""
     names = "|".join((_TEXTS, _LABELS, _SOURCES, _TARGETS, _IDS, _LANGUAGES))
-    return bool(re.fullmatch(r"[a-z]{2}", cell.strip())) or (
+    return bool(_CODES.fullmatch(cell.strip())) or (
         len(cell.split()) <= 2 and Column(0, cell, ()).called(names)
     )
 
@@ -122,7 +130,7 @@ class Chooser:
 
     def __init__(self, table: Sequence[Column], columns: Columns, where: object) -> None:
         names = [column.name for column in table]
-        self.table, self.where = table, where
+        self.table, self.where, self.languages = table, where, columns.languages
         self.texts = [table[position(name, names, where)] for name in columns.text]
         self.label = None if columns.label is None else table[position(columns.label, names, where)]
         if self.label in self.texts:
@@ -156,6 +164,14 @@ class Chooser:
 
     def paired(self) -> list[Column]:
         """The parts of the source, then the target."""
+        source, to = (
+            [c for c in self.free if code and c.called(re.escape(folded(code)))]
+            for code in self.languages
+        )
+        if len(source) == 1 and not self.texts and source != to:
+            self.texts, self.free = source, [c for c in self.free if c is not source[0]]
+        if len(to) == 1 and not self.label and source != to:
+            self.label, self.free = to[0], [c for c in self.free if c is not to[0]]
         likely = [c for c in self.free if c.prose or c.called(f"{_SOURCES}|{_TARGETS}")]
         if len(likely) + bool(self.texts) + bool(self.label) >= 2:
             self.free = likely
@@ -177,8 +193,8 @@ class Chooser:
         if len(likely) == most == len(named) == 2:
             return sorted(likely, key=lambda column: column.called("hypothesis|context|passage"))
         plain = [column for column in likely if folded(column.name) == "text"]
-        worded = [column for column in self.free if not column.numeric]
-        return [self._take("the texts with --text", plain, likely, worded, self.free)]
+        worded = [c for c in self.free if not c.figures or len(self.table) == 1]
+        return [self._take("the texts with --text", plain, likely, worded)]
 
     def _take(self, what: str, *guesses: list[Column]) -> Column:
         """The first guess that finds anything must find exactly one."""

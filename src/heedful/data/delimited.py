@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from heedful import limits
-from heedful.data.columns import Columns
+from heedful.data.columns import Columns, is_column_name
 from heedful.data.lines import bare, read_lines, saved_lines
 from heedful.data.rows import SAMPLE, Row, suffix
 from heedful.errors import HeedfulError
@@ -81,8 +81,26 @@ def _delimiter(lines: Iterator[str], path: Path) -> str:
     shares["\t"] = max(shares["\t"], agreement("\t", False))
     best = max(shares, key=shares.__getitem__)
     if shares["\t"] > 0.8 or shares[best] < 0.5:  # prose seldom holds tabs
-        return "," if shares["\t"] < 0.5 and suffix(path) == ".csv" else "\t"
-    return best
+        best = "," if shares["\t"] < 0.5 and suffix(path) == ".csv" else "\t"
+    return _for_one_column(sample, best) or best
+
+
+def _for_one_column(sample: list[str], likeliest: str) -> str | None:
+    """A file of one column shows no delimiter, and leaves the marks that are not its own unquoted.
+
+    It is known by a lone name on top, and by rows that are not cut among those that would be.
+    """
+
+    def cut(delimiter: str) -> list[bool]:
+        return [len(row) > 1 for row in _reader(sample, delimiter, True, False) if any(row)]
+
+    with suppress(csv.Error):
+        found, first = cut(likeliest), next(filter(str.strip, sample), "").strip('"')
+        if any(found) and not found[0] and is_column_name(first):
+            below = found[found.index(True) :]
+            if 5 * below.count(False) >= len(below):
+                return next((mark for mark in ",;\t" if not any(cut(mark))), None)
+    return None
 
 
 def _quotes_enclose(lines: Iterator[str]) -> bool:

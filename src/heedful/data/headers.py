@@ -11,7 +11,6 @@ from heedful.data.rows import Row
 from heedful.errors import HeedfulError
 
 TITLES = 10  # rows that may stand above a table
-_DATE = re.compile(r"\d[\d\s.,:/+TZAPM-]*")
 
 
 def profile(names: Sequence[str], rows: Sequence[Row]) -> list[Column]:
@@ -81,6 +80,8 @@ def _is_title(row: Row, table: list[Column]) -> bool:
     """Whether a row that lacks cells is unlike the table's, and not just an incomplete one."""
     cell = next(filter(str.strip, row.cells))
     index, cut = row.cells.index(cell), len(row.cells) < len(table)
+    if cut and is_column_name(cell):  # it may head a single column, whose texts hold commas
+        return False
     if cut and (cell.startswith("#") or not is_sentence(cell)):
         return True
     column = table[min(index, len(table) - 1)]
@@ -105,7 +106,7 @@ def _given(row: Row, columns: Columns) -> bool:
 
 
 def _usual(row: Row) -> bool:
-    return 2 * sum(map(is_column_name, row.cells)) > row.filled
+    return 2 * len({folded(cell) for cell in row.cells if is_column_name(cell)}) > row.filled
 
 
 def _named(first: Row, rest: list[Row]) -> list[Column]:
@@ -128,10 +129,7 @@ def _is_header(first: Row, rest: list[Row], columns: Columns, path: Path) -> boo
         return True
     if recurs or any(number(cell) is not None for cell in first.cells):
         return False
-    figures = any(
-        (c.numeric or all(map(_DATE.fullmatch, c.cells))) and not re.search(r"\d", c.name)
-        for c in table
-    )
+    figures = any(c.figures and not re.search(r"\d", c.name) for c in table)
     if any(map(is_sentence, first.cells)):
         if not figures:  # with them, it may be the questions of a survey
             return False

@@ -3,11 +3,12 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from heedful.errors import HeedfulError, listing
 
-_NUMBER = re.compile(r"[-+−]?(\d++[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+−]?(\d++[.,．]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _CLASSES = 20  # more whole numbers than this, and mostly with gaps between them, are quantities
 
 
@@ -29,7 +30,7 @@ def number(text: str) -> float | None:
     """The number that a cell holds, with a decimal point or a decimal comma."""
     if not _NUMBER.fullmatch(text := text.strip()):
         return None
-    value = float(text.replace(",", ".").replace("−", "-"))
+    value = float(text.replace(",", ".").replace("．", ".").replace("−", "-"))
     return value if math.isfinite(value) else None
 
 
@@ -42,23 +43,32 @@ class _Found(str):
     """A label that knows where it was read. What is wrong with it shows only beside the others."""
 
     place: str
+    spellings: Counter[str]
 
 
 def _where(label: str) -> str:
     return f"{label!r:.60} ({label.place})" if isinstance(label, _Found) else f"{label!r:.60}"
 
 
-class Spellings(dict[float | str, str]):
+class Spellings(dict[float | str, _Found]):
     """Gives each label the spelling under which it was first seen."""
 
     def __call__(self, label: str, place: str) -> str:
-        if (key := _identity(label)) in self:
-            return self[key]
-        found = _Found(tidy(label))
-        found.place = place
-        if isinstance(key, float) and (key % 1 or abs(key) > 1e6):
-            return found  # scores are too many to remember
-        return self.setdefault(key, found)
+        if (found := self.get(key := _identity(label))) is None:
+            found = _Found(tidy(label))
+            found.place = place
+            if isinstance(key, float) and (key % 1 or abs(key) > 1e6):
+                return found  # scores are too many to remember
+            found.spellings = Counter()
+            self[key] = found
+        found.spellings[label] += 1
+        return found
+
+
+def usual_spelling(label: str) -> str:
+    """The commonest among those that were read as this label, so that one slip names no class."""
+    counts: Counter[str] = getattr(label, "spellings", Counter([label]))
+    return tidy(counts.most_common(1)[0][0])
 
 
 def as_numbers(labels: Sequence[str]) -> list[float] | None:

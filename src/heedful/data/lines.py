@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -14,7 +13,6 @@ from typing import IO, Any
 from heedful import limits
 from heedful.errors import HeedfulError
 
-_UNDECODED = re.compile("[\x00\ud800-\udfff]")
 _ADVICE = "Save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16."
 
 
@@ -42,11 +40,11 @@ def saved_lines(
     path: str | Path | None, encoding: str = "utf-8", longest: int = limits.TEXT
 ) -> Iterator[str]:
     """The same lines just as they stand in the file."""
-    name = "standard input" if path is None else str(path)
+    name, number = "standard input" if path is None else str(path), 0
     try:
         with ExitStack() as stack:
             source: Any = stack.enter_context(open_bytes(path)) if path else sys.stdin.buffer
-            text = io.TextIOWrapper(source, encoding, "surrogateescape", newline="")
+            text = io.TextIOWrapper(source, encoding, newline="")
             stack.callback(lambda: text.closed or text.detach())  # or it closes standard input
             for number, line in enumerate(iter(partial(text.readline, longest + 3), ""), 1):
                 if len(line) > longest and len(bare(line)) > longest:
@@ -54,16 +52,18 @@ def saved_lines(
                         f"Line {number} of {name} is longer than the limit of {longest:,} "
                         "characters. Cut it into several."
                     )
-                if ("\0" in line or not line.isascii()) and (odd := _UNDECODED.search(line)):
-                    fault = "has a NUL character, so it is" if odd[0] == "\0" else "is"
+                if "\0" in line:
                     raise HeedfulError(
-                        f"Line {number} of {name} {fault} not {encoding} text. {_ADVICE}"
+                        f"Line {number} of {name} has a NUL character, so it is not {encoding} "
+                        f"text. {_ADVICE}"
                     )
                 yield line
     except LookupError:
         raise HeedfulError(f"There is no text encoding called {encoding!r}.") from None
-    except UnicodeError:
-        raise HeedfulError(f"{name} is not {encoding} text. {_ADVICE}") from None
+    except UnicodeError as error:  # in a block that was read ahead
+        ahead = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
+        number += 1 + (ahead.count(b"\n") or ahead.count(b"\r"))
+        raise HeedfulError(f"Line {number} of {name} is not {encoding} text. {_ADVICE}") from None
     except (OSError, EOFError, zlib.error) as error:
         raise HeedfulError(
             f"Cannot read {name}: {getattr(error, 'strerror', None) or error}."

@@ -47,6 +47,8 @@ def write_table(
     if form == "json":
         _write_objects(rows, names, file, array=bool(output and suffix(output) == ".json"))
         return
+    if table.form != form and not isinstance(table.form, Dialect):
+        rows = _without_strays(table, rows)
     if table.form == "json":
         header = Row(0, [column.name for column in table.columns], role="header")
         rows = chain([(header, names)], rows)
@@ -59,6 +61,16 @@ def write_table(
         extend_workbook(table.path, table.options.sheet, rows, file)
     else:
         new_workbook(rows, len(table.columns), file)
+
+
+def as_row(cells: Sequence[str], output: Path | None) -> str:
+    """Results by themselves: between tabs, or as a spreadsheet will read the file `output`."""
+    if output is None or not (dialect := _DIALECTS.get(suffix(output))):
+        return "\t".join(cells)
+    if dialect.delimiter == "\t":  # a text's own tabs part the cells that were translated
+        cells = [part for cell in cells for part in cell.split("\t")]
+        dialect = dialect._replace(quoting=False)
+    return dialect.delimiter.join(_cell(cell, dialect, False) for cell in cells)
 
 
 def _unused(names: Sequence[str], table: Table) -> list[str]:
@@ -75,6 +87,17 @@ def _beside(table: Table, names: Sequence[str], results: Iterator[Sequence[Value
             yield row, values if any(table.cells(row)) else [""] * len(values)
         else:
             yield row, names if row.role == "header" else ()
+
+
+def _without_strays(table: Table, rows: Added) -> Added:
+    """Notes beside a sheet's table, and rare keys, have no column to go to in another form."""
+    for row, values in rows:
+        if values and any(row.cells[len(table.columns) :]):
+            own = ".xlsx" if table.form == "workbook" else ".jsonl"
+            raise HeedfulError(
+                f"{row.place} of {table.path} has values outside the table. Write it as {own}."
+            )
+        yield row, values
 
 
 def _write_objects(rows: Added, names: Sequence[str], file: IO[bytes], array: bool) -> None:
@@ -106,11 +129,7 @@ def _lines(table: Table, rows: Added, dialect: Dialect) -> Iterator[str]:
             text = delimiter.join(_cell(cell, dialect, False) for cell in row.cells)
             ending, enclosed = "\n", False
         if values:
-            surplus = len(row.cells) - width  # empty cells, except for notes beside a sheet's table
-            if surplus > 0 and table.form == "workbook":
-                raise HeedfulError(
-                    f"{row.place} of {table.path} has cells beside the table. Write it as .xlsx."
-                )
+            surplus = len(row.cells) - width  # empty cells
             text = (
                 text.rsplit(delimiter, surplus)[0] if surplus > 0 else text + delimiter * -surplus
             )

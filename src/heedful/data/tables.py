@@ -33,12 +33,12 @@ class Table:
     def cells(self, row: Row) -> list[str]:
         """The chosen cells of a row of data."""
         cells, width = row.cells, len(self.columns)
-        if len(cells) <= max(self.chosen) or (
-            self.form != "workbook" and any(map(str.strip, cells[width:]))  # a sheet's may be notes
-        ):
+        # Beyond the columns, a sheet may have notes, and an object further keys.
+        spills = isinstance(self.form, Dialect) and any(map(str.strip, cells[width:]))
+        if spills or len(cells) <= max(self.chosen):
             raise HeedfulError(
-                f"{row.place} of {self.path} has {len(cells)} cells, but the table has {width} "
-                "columns. Mend the row, or check --delimiter and --quoting."
+                f"{row.place} of {self.path} has {len(cells)} cell{'s' * (len(cells) > 1)}, but "
+                f"the table's rows have {width}. Mend it, or check --delimiter and --quoting."
             )
         if self.form == "json":  # elsewhere the reader has seen to it
             longest = max(len(cells[index]) for index in self.chosen)
@@ -82,7 +82,7 @@ def _from_objects(path: Path, columns: Columns) -> tuple[list[str], Iterator[Row
     sample = list(islice(objects, SAMPLE))
     names = list(dict.fromkeys(name for _, item in sample for name in item))
     return names, (
-        row._replace(cells=[item.get(name, "") for name in names])
+        row._replace(cells=[*(item.pop(name, "") for name in names), *item.values()])
         for row, item in chain(sample, objects)
     )
 

@@ -29,7 +29,7 @@ def read_vectors(path: Path) -> Iterator[tuple[str, Vector]]:
         fields = [field for field in line.replace("\t", " ").split(" ") if field]
         if not fields:
             continue
-        if not size and len(fields) == 2 and all(map(str.isdecimal, fields)):
+        if not size and len(fields) == 2 and all(x.isdecimal() and len(x) < 19 for x in fields):
             promised, size = map(int, fields)
             continue
         size = size or len(fields) - 1

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -63,9 +64,9 @@ def evaluate(
     if task == "generate" and loaded.config.encoder_layers and not pretext:
         if "n_best" in given:
             raise HeedfulError("Only the best output is evaluated, so n_best cannot act.")
-        pairs = list(read_pairs(paths, columns))
-        report = judges.judge_pairs(loaded, pairs, batch_size=batch_size, **given)
         way = direction(loaded, given.get("to"), given.get("source"))
+        pairs = list(read_pairs(paths, replace(columns, languages=(way.source, way.target))))
+        report = judges.judge_pairs(loaded, pairs, batch_size=batch_size, **given)
         return report | target_loss(loaded, pairs, way, batch_size=batch_size)
     if idle := given.keys() - ({"stride"} if task == "generate" and not pretext else set()):
         raise HeedfulError(f"In evaluating {loaded.name}, {listing(idle)} cannot act.")

@@ -9,7 +9,7 @@ from heedful.baselines import PredecessorConfig
 from heedful.checkpoints.families import family_of
 from heedful.checkpoints.model import Model
 from heedful.checkpoints.saved import Description
-from heedful.data.labels import as_numbers, folded, match_labels
+from heedful.data.labels import as_numbers, folded, match_labels, usual_spelling
 from heedful.errors import HeedfulError
 from heedful.evaluation.puzzles import PRETEXTS
 from heedful.model import PRESETS, Config
@@ -49,7 +49,7 @@ def choose_labels(
         named = texts and all(a.casefold() == b.casefold() for a, b in matched.items())
         if matched and (named or len(found) == len(base.config.labels)):
             return base.config.labels, {}
-    labels = sorted(found, key=lambda x: (len(x) if x.isdigit() else 0, x))
+    labels = sorted(map(usual_spelling, found), key=lambda x: (len(x) if x.isdigit() else 0, x))
     checked = {label for example in survey.valid for label in objective.labels(example)}
     if objective.head == "tag":  # a rare tag may occur only there
         labels += sorted(x for x in checked if folded(x) not in map(folded, found))

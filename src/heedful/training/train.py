@@ -95,8 +95,9 @@ def train(
             raise HeedfulError(
                 "--shard divides a model between processes. Start them with torchrun."
             )
-        languages = (code and language_code(code) for code in (source, to))
-        data = Data(task, [*map(Path, files)], [*map(Path, checked)], columns, *languages)
+        source, to = (code and language_code(code) for code in (source, to))
+        columns = replace(columns, languages=(source, to))
+        data = Data(task, [*map(Path, files)], [*map(Path, checked)], columns, source, to)
         try:
             with Report(folder, team.leads, not quiet, tensorboard) as report:
                 if task == "translate" and choices.teacher and not resume:
