@@ -115,7 +115,8 @@ def test_a_full_disk_behind_standard_output_is_a_plain_message(run, monkeypatch)
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="output: No space left"):
-        patch.setattr(sys, "stdout", SimpleNamespace(buffer=SimpleNamespace(write=full)))
+        output = SimpleNamespace(buffer=SimpleNamespace(write=full), flush=lambda: None)
+        patch.setattr(sys, "stdout", output)
         run("info", "gpt2")
 
 

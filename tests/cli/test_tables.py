@@ -151,6 +151,21 @@ def test_our_text_never_becomes_a_formula(tmp_path, source, text):
         assert own == ("=A1" if source[1:] == target[1:] else "'=A1")
 
 
+@pytest.mark.parametrize(
+    ("name", "written"), [("a.csv", '\'=1+1\n"1,=2\t=3"\n'), ("a.tsv", "'=1+1\n1,=2\t'=3\n")]
+)
+def test_nor_does_a_line_that_is_written_for_a_spreadsheet(run, tmp_path, name, written):
+    run("translate", "--to=de", "-o", name, stdin="=1+1\n1,=2\t=3\n")
+    assert (tmp_path / name).read_text() == written
+
+
+def test_a_rare_key_is_not_lost_on_the_way_to_another_form(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"text": "a b"}\n' * 1000 + '{"text": "c", "note": 1}\n')
+    table = open_table(tmp_path / "a.jsonl", Columns(), Chooser.text)
+    with pytest.raises(heedful.HeedfulError, match=r"Line 1001 .* as \.jsonl"):
+        write_table(table, ["result"], [["x"]] * 1001, io.BytesIO(), tmp_path / "b.csv")
+
+
 def test_a_negative_label_stays_a_number(tmp_path):
     assert written_back(tmp_path, "a.csv", "b.csv", "-1").read_text().endswith(",-1\n")
 

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 import heedful
 from heedful.cli.columns import Table
 from heedful.cli.options import Decoding, Running
-from heedful.cli.streams import destination
+from heedful.cli.streams import show
 from heedful.errors import HeedfulError
 
 _TABLE, _RUNNING, _DECODING = Table(), Running(), Decoding()
@@ -58,8 +58,7 @@ def evaluate(
         **table.keywords(),
         **vars(decoding),
     )
-    with destination(None) as file:
-        file.write(f"{dumps(report, ensure_ascii=False) if json else _plain(report)}\n".encode())
+    show(dumps(report, ensure_ascii=False) if json else _plain(report))
 
 
 def _plain(report: dict[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """A command's input: its arguments, the lines of a file or of standard input, or a table."""
 
+import os
 import shutil
 import sys
 import tempfile
@@ -8,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from itertools import chain, count, islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import heedful
 from heedful.cli.columns import Layout
@@ -37,8 +38,11 @@ class Items:
     ) -> None:
         if texts and files.input:
             raise HeedfulError("Give texts as arguments or a file with -i, not both.")
-        self.path = path = None if files.input == Path("-") else files.input
-        self.typed = not texts and path is None and sys.stdin.isatty() and not files.whole
+        if named := next(filter(_names_file, texts), None):
+            raise HeedfulError(f"{named} is a file. To work on what it holds, give -i {named}.")
+        self.files, self.path = files, None if files.input == Path("-") else files.input
+        self.sources: list[Path | IO[str]] = [] if texts else [self.path or sys.stdin]
+        self.typed = self.sources == [sys.stdin] and sys.stdin.isatty() and not files.whole
         self.total = len(texts) or None
         self.single = len(texts) == 1 or files.whole  # a file's results are always line for line
         self.table: Table | None = None
@@ -48,7 +52,7 @@ class Items:
                 Columns(encoding=files.encoding, **layout.keywords()), pairs
             )
         else:
-            lines = self._lines(texts, files, bool(pairs))
+            lines = self._lines(texts, bool(pairs))
             self.as_typed = map(_pair, lines, count(1)) if pairs else lines
 
     def __iter__(self) -> Iterator[Any]:
@@ -62,8 +66,8 @@ class Items:
         items = self.as_typed if model.pictures else self  # a file's name is not respelt
         return getattr(heedful, job).each(items, model=model, batch_size=batch_size, **options)
 
-    def _lines(self, texts: Sequence[str], files: Files, pairs: bool) -> Iterator[str]:
-        path = self.path
+    def _lines(self, texts: Sequence[str], pairs: bool) -> Iterator[str]:
+        path, files = self.path, self.files
         if path and suffix(path) == ".xlsx":
             raise HeedfulError(
                 f"{path} is a workbook. Only classify, translate and embed read those, by column."
@@ -107,6 +111,10 @@ class Items:
                 f"Cannot keep a copy of the piped table: {error.strerror}. Name its file with -i."
             ) from None
         return copy
+
+
+def _names_file(text: str) -> bool:
+    return os.path.isfile(text) and suffix(Path(text)) in (*TABLES, ".txt", ".md")
 
 
 def _is_table(texts: Sequence[str], files: Files, pairs: bool, layout: Layout) -> bool:

@@ -33,11 +33,16 @@ class Files:
     """
 
     input: Annotated[Path | None, Parameter(alias="-i", allow_leading_hyphen=True)] = None
-    output: Annotated[Path | None, Parameter(alias="-o")] = None
+    output: Annotated[Path | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None
     whole: bool = False
     encoding: str = "utf-8"
     json: bool = False
     quiet: Annotated[bool, Parameter(alias="-q")] = False
+
+    @property
+    def target(self) -> Path | None:
+        """None for standard output."""
+        return None if self.output == Path("-") else self.output
 
 
 @Parameter(name="*", group=Group("Model", sort_key=2))

@@ -3,7 +3,6 @@
 import dataclasses
 import os
 from itertools import tee
-from json import dumps
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +10,11 @@ import heedful
 from heedful.cli.columns import Layout
 from heedful.cli.items import Items
 from heedful.cli.options import Files, Running
-from heedful.cli.streams import one_line, write, write_array, write_columns
+from heedful.cli.results import one_line, write, write_array, write_columns
 from heedful.data.labels import composed
 from heedful.data.lines import read_whole
 from heedful.data.offsets import as_saved
+from heedful.data.rows import suffix
 from heedful.defaults import MODELS, PICTURE_MODEL, PICTURE_SUFFIXES
 from heedful.errors import HeedfulError
 
@@ -59,15 +59,15 @@ def classify(
     if pictures and (pairs or files.whole):
         raise HeedfulError("Each picture is one item, so --pairs and --whole cannot act.")
     if pictures:
-        items.path, model = photo, running.load(PICTURE_MODEL)
+        items.sources, model = [*map(Path, texts)], running.load(PICTURE_MODEL)
         paths = map(Path, texts)  # which a model of text refuses
         results = heedful.classify.each(paths, model=model, batch_size=running.batch_size)
     else:
         results = items.run("classify", running)
     if items.table and not files.json:
-        write_columns(results, items, files, columns)
+        write_columns(results, items, columns)
     else:
-        write(results, items, files, lambda r: f"{r.label}\t{r.scores[r.label]:.4f}")
+        write(results, items, lambda r: [r.label, f"{r.scores[r.label]:.4f}"])
 
 
 def _names_picture(text: str) -> bool:
@@ -92,8 +92,8 @@ def tag(
         A word is whatever lies between spaces.
     """
 
-    def plain(result: Any) -> str:
-        return "\t".join(f"{span.label}: {' '.join(span.text.split())}" for span in result.spans)
+    def plain(result: Any) -> list[str]:
+        return [f"{span.label}: {' '.join(span.text.split())}" for span in result.spans]
 
     items = Items(texts, files)
     items.as_typed, originals = tee(items.as_typed)
@@ -103,7 +103,7 @@ def tag(
             items.run("tag", running, pretokenized=pretokenized), originals, strict=True
         )
     )
-    write(results, items, files, plain)
+    write(results, items, plain)
 
 
 def fill(
@@ -128,12 +128,11 @@ def fill(
         Also offer words that take up to this many tokens.
     """
 
-    def plain(result: Any) -> str:
-        lists = (", ".join(f"{c.text} ({c.score:.3f})" for c in mask) for mask in result.candidates)
-        return "\t".join(lists)
+    def plain(result: Any) -> list[str]:
+        return [", ".join(f"{c.text} ({c.score:.3f})" for c in mask) for mask in result.candidates]
 
     items = Items(texts, files)
-    write(items.run("fill", running, top_k=top_k, max_tokens=max_tokens), items, files, plain)
+    write(items.run("fill", running, top_k=top_k, max_tokens=max_tokens), items, plain)
 
 
 def answer(
@@ -167,6 +166,7 @@ def answer(
     if context is None and len(questions) == 1 and "\t" not in questions[0]:
         raise HeedfulError("Give the text that holds the answer, with --context or --context-file.")
     items = Items(questions, files, pairs=context is None)
+    items.sources += [context_file] if context_file else []
     items.as_typed, originals = tee(items.as_typed)
     found = items.run(
         "answer", running, context=context and composed(context), max_tokens=max_tokens
@@ -175,7 +175,7 @@ def answer(
         as_saved((result,), item[1] if context is None else context)[0]
         for result, item in zip(found, originals, strict=True)
     )
-    write(results, items, files, lambda result: one_line(result.text))
+    write(results, items, lambda result: [one_line(result.text)])
 
 
 def embed(
@@ -192,13 +192,12 @@ def embed(
     texts
         The texts to embed.
     """
-    items = Items(texts, files, layout=layout)
-    if files.output and files.output.suffix.lower() == ".npy":
-        if files.json:
-            raise HeedfulError("A .npy file cannot hold JSON. Leave out --json.")
+    items = Items(texts, dataclasses.replace(files, json=True), layout=layout)
+    if files.output and suffix(files.output) == ".npy":
+        if files.json or files.output.suffix.lower() == ".gz":
+            raise HeedfulError("A .npy file holds plain numbers. Leave out --json and .gz.")
         model = running.load(MODELS["embed"])
         vectors = heedful.embed.each(items, model=model, batch_size=running.batch_size)
-        write_array(vectors, heedful.embed([], model=model), items, files)
+        write_array(vectors, heedful.embed([], model=model), items)
     else:
-        files = dataclasses.replace(files, json=False)
-        write(items.run("embed", running), items, files, lambda vector: dumps(vector.tolist()))
+        write(items.run("embed", running), items, list)

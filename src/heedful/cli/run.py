@@ -2,7 +2,8 @@
 
 import heedful
 from heedful.cli.reading import answer, classify, embed, fill, tag
-from heedful.cli.streams import as_json, destination
+from heedful.cli.results import as_json
+from heedful.cli.streams import show
 from heedful.cli.writing import generate, score, summarize, translate
 
 
@@ -27,8 +28,7 @@ def info(model: str, /, *, revision: str | None = None, json: bool = False) -> N
         shown = f"{value:,}" if isinstance(value, int) else value
         if value:
             rows.append(f"{key:25}{', '.join(value) if isinstance(value, tuple) else shown}")
-    with destination(None) as file:
-        file.write(((as_json(result) if json else "\n".join(rows)) + "\n").encode())
+    show(as_json(result) if json else "\n".join(rows))
 
 
 COMMANDS = (translate, generate, summarize, score, classify, tag, fill, answer, embed, info)

@@ -1,7 +1,5 @@
 """The commands that make models."""
 
-import dataclasses
-from json import dumps
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,6 +7,8 @@ from cyclopts import Group, Parameter
 
 import heedful
 from heedful.cli.columns import Table
+from heedful.cli.results import as_json
+from heedful.cli.streams import show
 from heedful.training.choices import Choices
 
 _CHOICES, _TABLE = Choices(), Table()
@@ -94,7 +94,7 @@ def train(
         **choices.given(),
     )
     if json:
-        print(dumps(dataclasses.asdict(result), default=str))
+        show(as_json(result))
 
 
 def export(model: Path, /, *, out: Path) -> None:

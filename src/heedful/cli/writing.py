@@ -8,21 +8,21 @@ import heedful
 from heedful.cli.columns import Layout
 from heedful.cli.items import Items
 from heedful.cli.options import Decoding, Files, Running
-from heedful.cli.streams import destination, one_line, write, write_columns
+from heedful.cli.results import one_line, output_for, write, write_columns
+from heedful.data.rows import TABLES, suffix
 from heedful.defaults import CHAT_MODEL, MODELS
 
 _FILES, _RUNNING, _DECODING, _LAYOUT = Files(), Running(), Decoding(), Layout()
 
 
-def _write_texts(results: Any, items: Items, files: Files) -> None:
+def _write_texts(results: Any, items: Items, replaceable: bool = False) -> None:
     """Line breaks that a model writes are shown as \\n, unless the input is a single text."""
 
-    def plain(result: Any) -> str:
-        texts = [candidate.text.replace("\t", "\\t") for candidate in result.candidates]
-        text = "\t".join(texts) if texts else result.text
-        return text if items.single and not texts else one_line(text)
+    def plain(result: Any) -> list[str]:
+        texts = [one_line(candidate.text).replace("\t", "\\t") for candidate in result.candidates]
+        return texts or [result.text if items.single else one_line(result.text)]
 
-    write(results, items, files, plain, rewrites=True)
+    write(results, items, plain, replaceable)
 
 
 def translate(
@@ -62,9 +62,9 @@ def translate(
     default = running.model or default_translator(to, source)
     results = items.run("translate", running, default, to=to, source=source, **vars(decoding))
     if items.table and not files.json:
-        write_columns(results, items, files, columns)
+        write_columns(results, items, columns)
     else:
-        _write_texts(results, items, files)
+        _write_texts(results, items, replaceable=True)
 
 
 def generate(
@@ -95,11 +95,12 @@ def generate(
     """
     items, default = Items(prompts, files), CHAT_MODEL if chat else MODELS["generate"]
     options = {"chat": chat, "system": system, "control_tokens": control_tokens, **vars(decoding)}
-    if not items.single or files.json or max(decoding.beam or 1, decoding.n_best or 1) > 1:
-        _write_texts(items.run("generate", running, default, **options), items, files)
+    plain = not files.json and not (files.output and suffix(files.output) in TABLES)
+    if not (items.single and plain) or max(decoding.beam or 1, decoding.n_best or 1) > 1:
+        _write_texts(items.run("generate", running, default, **options), items)
         return
     (prompt,) = items
-    with destination(files.output) as file:
+    with output_for(items) as file:
         model = running.load(default)
         for piece in heedful.stream(prompt, model=model, batch_size=running.batch_size, **options):
             file.write(piece.encode())
@@ -121,7 +122,7 @@ def summarize(
         The texts to summarise.
     """
     items = Items(texts, files)
-    _write_texts(items.run("summarize", running, **vars(decoding)), items, files)
+    _write_texts(items.run("summarize", running, **vars(decoding)), items)
 
 
 def score(
@@ -147,4 +148,4 @@ def score(
     """
     items = Items(texts, files, pairs)
     results = items.run("score", running, stride=stride)
-    write(results, items, files, lambda r: "" if r.perplexity is None else f"{r.perplexity:.3f}")
+    write(results, items, lambda r: [] if r.perplexity is None else [f"{r.perplexity:.3f}"])

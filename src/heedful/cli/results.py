@@ -1,0 +1,92 @@
+"""A job's results as lines, as columns of the table that was read, or as an array."""
+
+import dataclasses
+import io
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from itertools import chain
+from typing import IO, Any
+
+from heedful.cli.items import Items
+from heedful.cli.progress import progress
+from heedful.cli.streams import destination, same_file
+from heedful.data.results import as_row, write_table
+from heedful.data.rows import suffix
+from heedful.errors import HeedfulError
+
+_SEPARATORS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
+
+def output_for(items: Items, replaceable: bool = False) -> AbstractContextManager[IO[bytes]]:
+    """The input is `replaceable` only by itself reworked: translated, or with more columns."""
+    output = items.files.target
+    for source in items.sources:
+        if output is None and same_file(source, sys.stdout):
+            raise HeedfulError("The output goes into the input's file. Name a file with -o.")
+        if output and not replaceable and same_file(source, output):
+            raise HeedfulError(f"The results would replace {output}, the input. Choose another -o.")
+    if output and suffix(output) == ".xlsx" and (not items.table or not replaceable):
+        raise HeedfulError(f"Only a table with its results can be written as {output}.")
+    return destination(output)
+
+
+def write(
+    results: Iterable[Any],
+    items: Items,
+    cells: Callable[[Any], Sequence[str]],
+    replaceable: bool = False,
+) -> None:
+    """One line for each result: its cells, or with --json all its fields."""
+    files = items.files
+    with output_for(items, replaceable and not files.json) as file:
+        for result in progress(results, items.total, files):
+            line = as_json(result) if files.json else as_row(cells(result), files.target)
+            file.write(f"{line}\n".encode())
+            file.flush()
+
+
+def write_columns(
+    results: Iterable[Any], items: Items, columns: Callable[[Any], dict[str, Any]]
+) -> None:
+    """The table that was read, with these columns of each result added."""
+    assert items.table
+    with output_for(items, replaceable=True) as file:
+        added = map(columns, progress(results, items.total, items.files))
+        first = next(added)
+        values: Iterator[Sequence[Any]] = ([*row.values()] for row in chain([first], added))
+        write_table(items.table, list(first), values, file, items.files.target)
+        next(added, None)  # so that the bar closes and notices are given
+
+
+def write_array(vectors: Iterable[Any], empty: Any, items: Items) -> None:
+    """A .npy file, row by row. Its header has room for any count, and keeps up with the rows."""
+    from numpy.lib import format as npy
+
+    def header(rows: int) -> bytes:
+        buffer, fields = io.BytesIO(), npy.header_data_from_array_1_0(empty)
+        npy.write_array_header_1_0(buffer, fields | {"shape": (rows, empty.shape[1])})
+        return buffer.getvalue()
+
+    with output_for(items) as file:
+        rows = 0
+        for rows, vector in enumerate(progress(vectors, items.total, items.files), 1):
+            file.write((header(0) if rows == 1 else b"") + vector.tobytes())
+            file.seek(0)
+            file.write(header(rows))
+            file.seek(0, os.SEEK_END)
+        if not rows:
+            file.write(header(0))
+
+
+def as_json(result: Any) -> str:
+    """A dataclass or an array, on what any reader takes for one line."""
+    value = result.tolist() if hasattr(result, "tolist") else dataclasses.asdict(result)
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    return text if text.isascii() else text.translate(_SEPARATORS)
+
+
+def one_line(text: str) -> str:
+    return text.replace("\r", "\\r").replace("\n", "\\n")
