@@ -21,7 +21,7 @@ from heedful.training.choices import Choices
 from heedful.training.objectives import Classify
 from heedful.training.survey import Survey
 from tests.support import T5, loaded
-from tests.training.examples import at_step, interrupted_at, state, train, write
+from tests.training.examples import TINY, at_step, interrupted_at, state, train, write
 
 SAMPLE = Path(__file__).with_name("format-1")
 
@@ -75,6 +75,41 @@ def test_a_model_is_replaced_only_on_request_and_only_by_a_run_that_starts(tmp_p
     assert weights.read_bytes() == before
     assert train("classify", tmp_path, steps=3, overwrite=True).steps == 3
     assert (tmp_path / "model" / "notes.txt").read_text() == "mine"
+
+
+def test_an_overwritten_model_is_kept_until_a_new_run_has_finished(tmp_path):
+    out = train("classify", tmp_path, steps=2).out
+    before = heedful.classify("owl", model=out)
+    for _ in range(2):
+        interrupted(1, "classify", tmp_path, steps=3, overwrite=True)
+        assert heedful.classify("owl", model=out / ".replaced" / "1") == before
+    train("classify", tmp_path, resume=True)
+    assert not list(out.glob(".*"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork and Linux's limits on a process")
+def test_a_run_that_is_killed_or_out_of_room_ends_as_if_nothing_had_happened():
+    arguments = ["-m", "tests.training.crashes", "--moments=3", "--files=9", "--disks=1"]
+    subprocess.run([sys.executable, *arguments], check=True, cwd=Path(__file__).parents[2])
+
+
+def test_a_slip_in_the_first_row_does_not_name_a_class(tmp_path):
+    (path,) = write("classify", tmp_path)
+    first, rest = path.read_text().split("\n", 1)
+    path.write_text(f"{first.lower()}\n{rest}")
+    out = heedful.train("classify", path, out=tmp_path / "model", steps=1, **TINY).out
+    assert heedful.load(out).config.labels == ("N", "NEU", "P")
+
+
+def test_a_table_is_trained_and_scored_in_the_direction_that_the_languages_say(tmp_path):
+    english, german = (path.read_text().splitlines() for path in write("translate", tmp_path, 20))
+    found = []
+    for name, columns in (("en,de", (english, german)), ("de,en", (german, english))):
+        path = tmp_path / f"{name}.csv"
+        path.write_text("\n".join([name, *map(",".join, zip(*columns, strict=True))]))
+        out = heedful.train("translate", path, to="de", out=tmp_path / name, steps=1, **TINY).out
+        found.append(heedful.evaluate(path, model=out, beam=1)["loss"])
+    assert found[0] == found[1]
 
 
 def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch):

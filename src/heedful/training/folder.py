@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from heedful.checkpoints import saved
@@ -18,7 +19,9 @@ class RunFolder:
         self.events = path / "tensorboard"
         self.state = path / "resume.safetensors"
         self.tokens = path / ".tokens"  # users' text, so it is removed when the run ends
-        self.staging = path / ".preparing"
+        self.staging, self._arriving = path / ".preparing", path / ".prepared"
+        self.replaced = path / ".replaced"  # a numbered folder for each model that is overwritten
+        self._leaving = self.replaced / "moving"
 
     def _contents(self) -> list[Path]:
         """What a run writes, and what would make the folder pass for another model."""
@@ -48,8 +51,10 @@ class RunFolder:
         for given in inputs:
             if given.is_dir() and self.path.resolve().is_relative_to(given.resolve()):
                 raise HeedfulError(f"--out would become a part of {given}. Choose another folder.")
-        found = [path for path in self._contents() if path.exists()]
-        is_model = self.plan in found or self.weights in found
+        if (self._arriving / self.plan.name).exists():
+            self._move_in()
+        found = self._found()
+        is_model = self.plan in found or self.weights in found or self._leaving.exists()
         read = {path.resolve() for path in inputs}
         if in_the_way := next((p for p in found if not is_model or p.resolve() in read), None):
             raise HeedfulError(f"A run would replace {in_the_way}. Choose another --out.")
@@ -65,12 +70,30 @@ class RunFolder:
         return self.staging
 
     def install(self) -> None:
-        """Replace what the folder held with what was prepared, once preparing has succeeded."""
-        for path in self._contents():
-            if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                path.unlink(missing_ok=True)
-        for path in sorted(self.staging.iterdir(), key=lambda path: path.name == self.plan.name):
+        """Put what was prepared in place. What the folder held is kept until `tidy_up`.
+
+        Each stage has a folder of its own, so the next run finishes one that was killed halfway.
+        """
+        for path in self._found():
+            self._leaving.mkdir(parents=True, exist_ok=True)
+            path.replace(self._leaving / path.name)
+        if self._leaving.exists():
+            self._leaving.replace(self.replaced / str(len([*self.replaced.iterdir()])))
+        shutil.rmtree(self._arriving, ignore_errors=True)
+        self.staging.replace(self._arriving)
+        self._move_in()
+
+    def tidy_up(self) -> None:
+        """Remove what only an unfinished run needs. Each goes at once: half would be trusted."""
+        for path in (self.tokens, self.replaced, self._arriving):
+            with suppress(OSError):
+                path.replace(self.staging)
+            shutil.rmtree(self.staging, ignore_errors=True)
+
+    def _found(self) -> list[Path]:
+        return [path for path in self._contents() if path.exists()]
+
+    def _move_in(self) -> None:
+        for path in sorted(self._arriving.iterdir(), key=lambda path: path.name == self.plan.name):
             path.replace(self.path / path.name)  # the plan comes last: it says that all is there
-        self.staging.rmdir()
+        self._arriving.rmdir()

@@ -1,16 +1,14 @@
 """The one training loop: update, validate now and then, keep the best model, and save to resume."""
 
 import math
-import shutil
 import signal
-import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 from heedful.checkpoints import saved
 from heedful.errors import HeedfulError
+from heedful.stopping import deferred_signals
 from heedful.training.recipes import rate_factor
 from heedful.training.report import Report
 from heedful.training.run import Run
@@ -34,7 +32,9 @@ def fit(run: Run, examples: Sequence[Any], report: Report) -> None:
     began, last_save = time.monotonic() - position.seconds, position.seconds
     if progress(run) < 0.8:  # a larger budget has moved the end
         run.average, position.averaged = {}, 0
-    with _deferred_signals() as caught:
+    if run.folder.replaced.exists():
+        report.say(f"The earlier model stays in {run.folder.replaced} until this run has finished.")
+    with deferred_signals() as caught:  # a signal waits for the step and the save
         while (before := progress(run)) < 1:
             loss, norm = run.gradients(run.next_records())
             if not math.isfinite(loss + norm):
@@ -81,7 +81,7 @@ def fit(run: Run, examples: Sequence[Any], report: Report) -> None:
             _validate(run, examples, report, averaged=position.averaged)
         team.wait()
         if team.leads:
-            shutil.rmtree(run.folder.tokens, ignore_errors=True)
+            run.folder.tidy_up()
 
 
 def _advice(run: Run) -> str:
@@ -121,21 +121,3 @@ def _validate(run: Run, examples: Sequence[Any], report: Report, **more: Any) ->
         report.validation(run.position, measures | more, samples, better)
     if run.team.add_up([better])[0]:
         run.save_model({"step": run.position.step, "measures": measures})
-
-
-@contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """Ctrl-C and SIGTERM wait for the step and the save, then act as they would have."""
-    caught: list[int] = []
-    if threading.current_thread() is not threading.main_thread():
-        yield caught
-        return
-    numbers = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) != signal.SIG_IGN]
-    usual = {n: signal.signal(n, lambda number, _: caught.append(number)) for n in numbers}
-    try:
-        yield caught
-    finally:
-        for number, handler in usual.items():
-            signal.signal(number, handler)
-    if caught:
-        signal.raise_signal(caught[0])
