@@ -2,7 +2,13 @@
 
 import functools
 import json
+import re
+import signal
+import sys
+from contextlib import contextmanager
+from pathlib import Path
 
+import pytest
 import safetensors.torch
 
 import heedful
@@ -66,3 +72,23 @@ def small_checkpoint(folder, **settings):
     }
     safetensors.torch.save_file(weights, folder / "model.safetensors")
     return weights
+
+
+@contextmanager
+def capped(megabytes=500, seconds=10):
+    """The block fails if it takes this much more memory, or this much of the processor's time."""
+    if sys.platform != "linux":
+        pytest.skip("needs Linux's limits on a process")
+    import resource
+
+    used = 1024 * int(re.search(r"VmData:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    limits = resource.getrlimit(resource.RLIMIT_DATA)
+    usual = signal.signal(signal.SIGPROF, lambda *_: pytest.fail(f"It took over {seconds} s."))
+    resource.setrlimit(resource.RLIMIT_DATA, (used + megabytes * 2**20, limits[1]))
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        resource.setrlimit(resource.RLIMIT_DATA, limits)
+        signal.signal(signal.SIGPROF, usual)

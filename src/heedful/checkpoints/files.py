@@ -34,16 +34,18 @@ TOKENIZER_FILES = (
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Name the file when it cannot be understood. Some of the parsers raise bare Exceptions."""
+    """Name the file when it cannot be understood. Parsers raise bare Exceptions, or panic."""
     try:
         yield
     except (HeedfulError, MemoryError):
         raise
-    except Exception as error:
+    except BaseException as error:
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
         raise HeedfulError(f"Cannot read {path}: {_brief(error)}. {_remedy(path)}") from error
 
 
-def _brief(error: Exception) -> str:
+def _brief(error: BaseException) -> str:
     reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)
     return reason.strip().partition("\n")[0].rstrip(".")[:300] or type(error).__name__
 

@@ -11,6 +11,7 @@ from heedful import kernels
 from heedful.checkpoints.families import family_of
 from heedful.checkpoints.families.family import Family
 from heedful.checkpoints.files import find, read_json, reading
+from heedful.checkpoints.kinds import Generation, Settings, require_kind
 from heedful.checkpoints.memory import releasing
 from heedful.checkpoints.pictures import load_pictures
 from heedful.checkpoints.pooling import Pooling, load_pooling, model_folder
@@ -97,8 +98,14 @@ def load(
 
 def describe(folder: Path) -> Description:
     """What a checkpoint says of itself, without reading its weights."""
-    if is_saved(folder):
-        return read_description(folder)
+    described = read_description(folder) if is_saved(folder) else _describe_foreign(folder)
+    require_kind(described, Description, folder)
+    require_kind(described.settings, Settings, folder)
+    require_kind(described.generation, Generation, folder)
+    return described
+
+
+def _describe_foreign(folder: Path) -> Description:
     path = folder / "config.json"
     if not path.exists():
         raise HeedfulError(f"{folder} is not a checkpoint: it has no config.json.")
@@ -119,6 +126,8 @@ def from_description(name: str, folder: Path, described: Description, module: Tr
     reader, writer = (
         (NoText(name),) * 2 if pictures else load_tokenizers(folder, described.tokenizer)
     )
+    writer.limit = described.config.decoder_vocabulary or described.config.vocabulary
+    reader.limit = described.config.vocabulary
     settings = described.settings, described.generation, described.languages
     return Model(name, "float32", module, reader, writer, *settings, pictures=pictures)
 

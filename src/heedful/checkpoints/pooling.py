@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from heedful.checkpoints.files import inside, read_json, reading
+from heedful.checkpoints.kinds import require_kind
 from heedful.checkpoints.weights import read_weights
 from heedful.errors import HeedfulError, require_choice
 from heedful.model import Linear
@@ -91,6 +92,8 @@ def load_pooling(folder: Path) -> Pooling:
     text = read_json(model_folder(folder) / "sentence_bert_config.json")
     limit = read_json(model_folder(folder) / "tokenizer_config.json").get("model_max_length")
     window = text.get("max_seq_length") or limit
+    require_kind(window, float | None, folder, "the longest input")
+    require_kind(prompt, str, folder, "the prompt")
     return Pooling(
         tuple(modes), then, window and int(window), bool(text.get("do_lower_case")), prompt
     )

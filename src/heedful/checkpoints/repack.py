@@ -5,6 +5,7 @@ into one. Pickles are only listed here, never run.
 """
 
 import io
+import mmap
 import pickle
 import pickletools
 import zipfile
@@ -18,7 +19,9 @@ _BYTES = dict(Double=8, Long=8, Float=4, Int=4, Half=2, BFloat16=2, Short=2, Cha
 def repack(path: Path) -> IO[bytes]:
     """The old layout is three headers, the weights' pickle, the storages' keys, and their bytes."""
     packed = io.BytesIO()
-    with path.open("rb") as file, zipfile.ZipFile(packed, "w") as archive:
+    with path.open("rb") as opened, zipfile.ZipFile(packed, "w") as archive:
+        # Reading a mapping asks for no more memory than the file has left, whatever a length says.
+        file: Any = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)
         if _MAGIC not in [value for _, value, _ in pickletools.genops(file)]:
             raise pickle.UnpicklingError("it is a plain pickle")
         *_, operations = (list(pickletools.genops(file)) for _ in range(3))

@@ -60,7 +60,6 @@ def load_tokenizers(folder: Path, default_class: str) -> tuple[Tokenizer, Tokeni
         bytewise = isinstance(backend.decoder, decoders.ByteLevel)  # every text can be spelt
         tokenizer = Subwords(backend, None if bytewise else roles.get("unk"), roles.get("mask"))
         tokenizer.chat = _chat_template(folder, settings, roles)
-    tokenizer.limit = read_json(folder / "config.json").get("vocab_size")
     return tokenizer, tokenizer
 
 

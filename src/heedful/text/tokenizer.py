@@ -55,6 +55,7 @@ class Tokenizer(ABC):
     unknown: int | None
     mask: int | None = None
     chat: ChatTemplate | None = None
+    limit: int | None = None  # the size of the model's vocabulary, which added words may exceed
 
     @abstractmethod
     def encode(self, text: str) -> list[int]:
@@ -74,7 +75,17 @@ class Tokenizer(ABC):
 
     def wrap(self, *texts: Ids) -> Input:
         """Put the model's control tokens around one encoded text or a pair."""
-        return (self.single if len(texts) == 1 else self.pair).fill(*texts)
+        wrapped = (self.single if len(texts) == 1 else self.pair).fill(*texts)
+        self._embedded(wrapped.ids)
+        return wrapped
+
+    def _embedded(self, ids: list[int]) -> list[int]:
+        if self.limit and (highest := max(ids, default=0)) >= self.limit:
+            raise HeedfulError(
+                f"The tokenizer knows {self.token(highest)!r}, but the model has no embedding for "
+                "it. Check that the tokenizer's files belong to these weights."
+            )
+        return ids
 
     def encode_controls(self, text: str) -> list[int]:
         """`encode` for trusted text, in which a control token's spelling stands for that token."""
@@ -121,8 +132,6 @@ class Tokenizer(ABC):
 
 class Subwords(Tokenizer):
     """WordPiece, byte-level BPE or Unigram, through the `tokenizers` library."""
-
-    limit: int | None = None  # the size of the model's vocabulary, which added words may exceed
 
     def __init__(self, backend: Any, unknown: str | None = None, mask: str | None = None) -> None:
         from tokenizers import Regex, models, pre_tokenizers
@@ -179,12 +188,13 @@ class Subwords(Tokenizer):
         return other
 
     def _encoding(self, text: str) -> Any:
-        encoding = self.backend.encode(text, add_special_tokens=False)
-        if self.limit and (highest := max(encoding.ids, default=0)) >= self.limit:
-            raise HeedfulError(
-                f"The tokenizer knows {self.token(highest)!r}, but the model has no embedding for "
-                "it. Check that the tokenizer's files belong to these weights."
-            )
+        try:
+            encoding = self.backend.encode(text, add_special_tokens=False)
+        except Exception as error:  # the library has no class for its own
+            if type(error) is not Exception:
+                raise
+            raise HeedfulError(f"The tokenizer's files are damaged: {error}.") from None
+        self._embedded(encoding.ids)
         return encoding
 
     def token(self, index: int) -> str | None:
@@ -204,6 +214,8 @@ class SentencePieces(Tokenizer):
     """A SentencePiece model whose pieces are numbered by a separate vocabulary, as in Marian."""
 
     def __init__(self, processor: Any, vocabulary: dict[str, int], end: str, unknown: str) -> None:
+        if not all(type(index) is int and 0 <= index < 2**31 for index in vocabulary.values()):
+            raise ValueError("its vocabulary holds an id that is no token's")
         self.processor, self.vocabulary = processor, vocabulary
         self.pieces = {index: piece for piece, index in vocabulary.items()}
         self.controls = {
@@ -219,7 +231,7 @@ class SentencePieces(Tokenizer):
     def encode(self, text: str) -> list[int]:
         pieces = self.processor.encode(text, out_type=str)
         ids = [self.vocabulary.get(piece, self.unknown) for piece in pieces]
-        return [self.unknown if index in self._silent else index for index in ids]
+        return self._embedded([self.unknown if index in self._silent else index for index in ids])
 
     def token(self, index: int) -> str | None:
         return self.pieces.get(index)
