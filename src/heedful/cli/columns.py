@@ -38,7 +38,7 @@ class Layout:
         return asdict(self) | {"text": tuple(self.text or ())}
 
 
-@Parameter(name="*", group=Group("Files (found by themselves unless ambiguous)", sort_key=1))
+@Parameter(name="*", group=Group("Tables (found by themselves unless ambiguous)", sort_key=1))
 @dataclass(frozen=True, kw_only=True)
 class Table(Layout):
     """

@@ -35,7 +35,7 @@ def classify(
       cat reviews.txt | heedful classify --json
       heedful classify -i reviews.xlsx --text Review -o labelled.xlsx
       heedful classify -i photo.jpg
-      heedful classify photos/*.png
+      heedful classify photos/*/*.jpg
 
     Parameters
     ----------
