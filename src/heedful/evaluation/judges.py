@@ -55,17 +55,23 @@ def judge_labelled(
     """Accuracy, F1 and the confusion matrix, or for a model that predicts a number, correlation."""
     require_task(model, "classify")
     examples = _listed(examples)
-    labels, known = [example.label for example in examples], model.config.labels
     items = (e.texts if len(e.texts) == 2 else e.texts[0] for e in examples)
     results = classify.each(items, model=model, batch_size=batch_size)
+    numeric = problem(model) == "regression"
+    first = model.config.labels[0]
+    return rate_labels(model, examples, [r.scores[first] if numeric else r.label for r in results])
+
+
+def rate_labels(model: Model, examples: Sequence[Labelled], predicted: Sequence[Any]) -> Report:
+    """`predicted` has a label, or a number, for each example."""
+    labels, known = [example.label for example in examples], model.config.labels
     if problem(model) == "regression":
-        true, predicted = scores(labels), [result.scores[known[0]] for result in results]
+        true = scores(labels)
         error = fmean((a - b) ** 2 for a, b in zip(predicted, true, strict=True))
         report = metrics.correlation(predicted, true) | {"mse": error}
     else:
         names = match_labels(labels, known)
-        chosen = [result.label for result in results]
-        report = metrics.classification(chosen, [names[label] for label in labels], known)
+        report = metrics.classification(predicted, [names[label] for label in labels], known)
     return report | {"examples": len(examples)}
 
 

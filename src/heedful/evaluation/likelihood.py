@@ -9,12 +9,12 @@ from torch import Tensor
 from heedful.checkpoints.model import Model
 from heedful.errors import HeedfulError
 from heedful.evaluation.metrics import Report, likelihood
+from heedful.evaluation.puzzles import MASKED, mask_token
 from heedful.tasks.fill import GAP, gap_scores
 from heedful.tasks.languages import Direction
 from heedful.tasks.reading import View, read, views
 from heedful.tasks.score import score
 
-_MASKED = 0.15
 _NOTHING = "There is too little text to evaluate. Is the file empty?"
 
 
@@ -50,8 +50,7 @@ def target_loss(
 def masked_loss(model: Model, lines: Iterable[str], *, batch_size: int | None = None) -> Report:
     """Each line with 15% of its tokens masked, and the same ones on every run."""
     chance = random.Random(0)
-    if model.tokenizer.mask is None:
-        raise HeedfulError(f"{model.name} has no mask token. Choose another model.")
+    mask_token(model)
     hidden: dict[int, dict[int, int]] = {}  # for each view in flight, the tokens of its masked rows
 
     def plan() -> Iterator[tuple[None, list[View]]]:
@@ -59,7 +58,7 @@ def masked_loss(model: Model, lines: Iterable[str], *, batch_size: int | None = 
             parts = views(model, [ids])
             for view in parts:
                 owned = range(len(view.input.ids))[view.rows(view.windows[0].owned)]
-                rows = chance.sample(owned, min(len(owned), max(1, round(_MASKED * len(owned)))))
+                rows = chance.sample(owned, min(len(owned), max(1, round(MASKED * len(owned)))))
                 hidden[id(view)] = {row: view.input.ids[row] for row in rows}
                 for row in rows:
                     view.input.ids[row] = GAP

@@ -20,8 +20,7 @@ def puzzles(model: Model, sentences: Iterable[str]) -> Iterator[Record]:
     trained = model.settings["pretext"]
     pretext = PRETEXTS[trained["task"]]
     for index, record in enumerate(pretext.records(model, sentences, trained["context"])):
-        stored = record._replace(tokens=np.asarray(record.tokens))
-        yield pretext.pose(model, stored, np.random.default_rng(index))
+        yield pretext.pose(model, record, np.random.default_rng(index))
 
 
 def judge_pretext(

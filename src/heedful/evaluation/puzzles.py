@@ -19,6 +19,7 @@ from heedful.evaluation.records import Record
 Sentences = Iterable[list[int]]  # an empty one ends a document
 
 ORDERS = ("swapped", "in order")
+MASKED = 0.15  # of the tokens, wherever masked words are predicted
 _GAPS = 0.3  # of a passage's sentences
 _PREDICTED = 1 / 6  # of a passage's tokens: those that come last in its order
 
@@ -36,7 +37,7 @@ class Pretext:
 
 def mask_token(model: Model) -> int:
     if model.tokenizer.mask is None:
-        raise HeedfulError(f"{model.name} has no mask token.")
+        raise HeedfulError(f"{model.name} has no mask token. Choose another model.")
     return model.tokenizer.mask
 
 
@@ -68,7 +69,7 @@ def _written(model: Model, source: list[int], target: list[int], start: int, roo
 def _cut_pairs(model: Model, sentences: Sentences, context: int) -> Iterator[Record]:
     room = (context - model.tokenizer.pair.overhead) // 2
     for first, second in _neighbours(sentences):
-        yield Record(first[:room] + second[:room], rows=[len(first[:room])])
+        yield Record(np.array(first[:room] + second[:room]), rows=[len(first[:room])])
 
 
 def _swap(model: Model, pair: Record, random: Generator) -> Record:

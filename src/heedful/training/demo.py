@@ -8,9 +8,9 @@ _MONTHS = "January February March April May June July August September October N
 _FORMS = ("{d} {month} {y}", "{month} {d}, {y}", "the {nth} of {month} {y}", "{mon} {nth} {y}")
 
 
-def write_dates(path: Path, count: int = 6000) -> None:
+def write_dates(path: Path) -> None:
     generator, rows = random.Random(0), ["source\ttarget"]
-    for _ in range(count):
+    for _ in range(6000):
         date = datetime.date(1900, 1, 1) + datetime.timedelta(generator.randrange(73_000))
         month = _MONTHS.split()[date.month - 1]
         ending = (

@@ -1,7 +1,6 @@
 """Distillation (Sanh et al. 2019): a student learns by imitating a teacher."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import tee
 
@@ -16,7 +15,7 @@ from heedful.evaluation.records import Record, states
 from heedful.model import Linear, Transformer
 from heedful.tasks.languages import direction
 from heedful.tasks.translate import translate
-from heedful.training.learner import CHUNK, Learner, label_scores
+from heedful.training.learner import CHUNK, Learner, label_scores, outputs_of
 from heedful.training.recipes import Plan
 
 _TEMPERATURE = 2.0
@@ -68,17 +67,15 @@ class Student(Learner):
         if not self.training:
             return super().losses(records)
         (teacher,) = self._teachers
-        with _recording([block for pair in self._matched for block in pair[:2]]) as hidden:
+        with outputs_of([block for pair in self._matched for block in pair[:2]]) as hidden:
             with torch.no_grad():
                 taught = states(teacher, records)[0]
             x = states(self.module, records)[0]
         distance = x.new_zeros((), dtype=torch.float32)
         for own, theirs, field in self._matched:
             rows = self._rows(own, field, records)
-            alike = torch.cosine_similarity(
-                hidden[own][:rows].float(), hidden[theirs][:rows].float()
-            )
-            distance = distance + (1 - alike).sum()
+            found, wanted = (hidden[block][0][:rows].float() for block in (own, theirs))
+            distance = distance + (1 - torch.cosine_similarity(found, wanted)).sum()
         loss = self._imitation(x, taught, records) + _TARGETS * self.head_loss(x, records)
         return loss, _STATES * distance
 
@@ -111,15 +108,3 @@ def divergence(scores: Tensor, taught: Tensor) -> Tensor:
         functional.log_softmax(x.clamp(min=-1e9) / _TEMPERATURE, -1) for x in (scores, taught)
     )
     return _TEMPERATURE**2 * functional.kl_div(own, theirs, reduction="sum", log_target=True)
-
-
-@contextmanager
-def _recording(blocks: Sequence[nn.Module]) -> Iterator[dict[nn.Module, Tensor]]:
-    """The outputs of these blocks. Unlike `observing`, it leaves attention its fast form."""
-    outputs: dict[nn.Module, Tensor] = {}
-    hooks = [b.register_forward_hook(lambda b, _, x: outputs.update({b: x})) for b in blocks]
-    try:
-        yield outputs
-    finally:
-        for hook in hooks:
-            hook.remove()

@@ -1,31 +1,49 @@
-"""The weights that a run begins with."""
+"""The model that a run begins with: its weights, and which of them are trained in what form."""
 
 import re
+from pathlib import Path
 
 import torch
 from torch import nn
 
 from heedful.baselines import build
-from heedful.checkpoints.model import Model
-from heedful.checkpoints.saved import with_weights
-from heedful.model import Config, Transformer
+from heedful.checkpoints.model import Model, from_description
+from heedful.checkpoints.saved import Description, with_weights
+from heedful.model import Config, Linear, Transformer
+from heedful.training import adapters
 from heedful.training.recipes import Plan
 from heedful.training.student import inherited
 
 _BLOCK = re.compile(r"^(en|de)coder\.blocks\.\d+\.")
 
 
-def first_weights(config: Config, plan: Plan, base: Model | None) -> Transformer:
+def first_model(folder: Path, description: Description, plan: Plan, base: Model | None) -> Model:
     torch.manual_seed(plan["seed"])
-    if base is None:
-        module = build(config)
-        if config.pre_norm and config.residual:  # each block starts as the identity
-            for name, parameter in module.named_parameters():
-                if name.endswith(
-                    ("attention.output.weight", "cross.output.weight", "contract.weight")
-                ):
-                    nn.init.zeros_(parameter)
-        return module
+    config = description.config
+    module = _from_base(config, plan, base) if base else _from_nothing(config)
+    if plan.get("lora"):
+        adapters.add_low_rank(module, plan["lora_rank"])
+    if plan.get("freeze"):
+        adapters.train_only_head(module)
+    if "label_spread" in plan:
+        output = module.get_submodule("head.output")
+        assert isinstance(output, Linear)
+        scale = plan["label_mean"], plan["label_spread"]
+        module.set_submodule("head.output", adapters.Rescaled(output, *scale))
+    return from_description(str(folder), folder, description, module)
+
+
+def _from_nothing(config: Config) -> Transformer:
+    module = build(config)
+    if config.pre_norm and config.residual:  # each block starts as the identity
+        for name, parameter in module.named_parameters():
+            if name.endswith(("attention.output.weight", "cross.output.weight", "contract.weight")):
+                nn.init.zeros_(parameter)
+    return module
+
+
+def _from_base(config: Config, plan: Plan, base: Model) -> Transformer:
+    """The base's weights, but for the part of its head that does not fit."""
     with torch.device("meta"):
         module = build(config)
     old = dict(base.module.named_parameters(remove_duplicate=False))

@@ -1,6 +1,7 @@
 """From records to a loss."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -81,6 +82,20 @@ def label_scores(module: Transformer, x: Tensor, records: Sequence[Record]) -> T
         return scores
     parts = list(scores.split([len(r.tokens) for r in records]))  # each softmax is over a record
     return nn.utils.rnn.pad_sequence(parts, True, -torch.inf).mT.flatten(0, 1)
+
+
+@contextmanager
+def outputs_of(layers: Sequence[nn.Module]) -> Iterator[dict[nn.Module, list[Tensor]]]:
+    """What each layer returns, call by call. Unlike `observing`, it leaves attention fast."""
+    outputs: dict[nn.Module, list[Tensor]] = {layer: [] for layer in layers}
+    hooks = [
+        each.register_forward_hook(lambda own, _, x: outputs[own].append(x)) for each in layers
+    ]
+    try:
+        yield outputs
+    finally:
+        for hook in hooks:
+            hook.remove()
 
 
 class TokenLoss(torch.autograd.Function):

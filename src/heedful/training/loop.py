@@ -97,7 +97,7 @@ def _add_to_average(run: Run) -> None:
 
 def _validate(run: Run, examples: Sequence[Any], report: Report, **more: Any) -> None:
     """Measure, and save the model if it is the best so far."""
-    measures: dict[str, Any] = run.validation_losses()
+    measures, scores = run.validation_losses()
     if not math.isfinite(measures["loss"]):
         raise HeedfulError(f"The validation loss is not a finite number. {_advice(run)}")
     if run.model.config.predicts_tokens:
@@ -106,7 +106,7 @@ def _validate(run: Run, examples: Sequence[Any], report: Report, **more: Any) ->
     if run.team.leads:
         if not run.plan.get("shard"):  # no one process holds a sharded model to decode with
             try:
-                judged = run.objective.judge(examples)
+                judged = run.objective.judge_scored(examples, scores)
             except Exception:
                 run.save_state()
                 raise

@@ -29,12 +29,9 @@ class Optimizer:
     def __init__(self, module: nn.Module, plan: dict[str, Any]) -> None:
         self.plan = plan
         self.state: dict[str, Tensor] = {}
-        self._adam: dict[bool, list[tuple[Tensor, ...]]] = defaultdict(
-            list
-        )  # by whether they decay
-        self._muon: list[
-            tuple[list[Tensor], Tensor]
-        ] = []  # matrices of one shape are done together
+        # Done together: in AdamW those that decay and those that do not, in Muon those of a shape.
+        self._adam: dict[bool, list[tuple[Tensor, ...]]] = defaultdict(list)
+        self._muon: list[tuple[list[Tensor], Tensor]] = []
         by_shape: dict[torch.Size, dict[str, Tensor]] = defaultdict(dict)
         for name, parameter in module.named_parameters():
             if not parameter.requires_grad:
@@ -78,9 +75,8 @@ class Optimizer:
         for matrices, momenta in self._muon:
             gradients = torch.stack([local(matrix.grad) for matrix in matrices])
             momenta.lerp_(gradients, 1 - _MOMENTUM)
-            steps = orthogonalise(
-                gradients.lerp_(momenta, _MOMENTUM).to(dtype)
-            )  # Nesterov's look ahead
+            ahead = gradients.lerp_(momenta, _MOMENTUM)  # Nesterov's momentum
+            steps = orthogonalise(ahead.to(dtype))
             rate, tall = factor * plan["muon_rate"], max(1, momenta.shape[1] / momenta.shape[2])
             for matrix, change in zip(matrices, steps.contiguous(), strict=True):
                 matrix.mul_(1 - rate * plan["weight_decay"]).sub_(change, alpha=rate * tall**0.5)

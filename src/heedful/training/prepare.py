@@ -11,7 +11,7 @@ from heedful.data.examples import Columns
 from heedful.errors import HeedfulError, require_choice
 from heedful.model import PRESETS
 from heedful.training import predecessors, recipes, start
-from heedful.training.choices import BUDGET, WORD_TASKS, Choices
+from heedful.training.choices import WORD_TASKS, Choices
 from heedful.training.corpus import Corpus
 from heedful.training.folder import RunFolder
 from heedful.training.objectives import OBJECTIVES, Objective, objective_for
@@ -21,16 +21,6 @@ from heedful.training.survey import Survey
 from heedful.training.team import Team
 from heedful.training.tokenise import copy_tokenizer, new_tokenizer, tokenise
 from heedful.training.translator import describe_translator
-
-_MAY_CHANGE = (
-    *BUDGET,
-    "accumulate",
-    "shard",
-    "precision",
-    "validations",
-    "learning_rate",
-    "muon_rate",
-)
 
 
 @dataclass(frozen=True)
@@ -135,43 +125,7 @@ def _first_plan(task: str, choices: Choices, team: Team) -> Plan:
 def _measure(staged: RunFolder, stacks: int, paired: bool) -> tuple[Size, int]:
     """The size of the tokenised data, and the length of its longest sequence."""
     corpus, valid = Corpus(staged.tokens / "train"), Corpus(staged.tokens / "valid")
-    lengths = [corpus.lengths(field) for field in ("tokens", "source")[:stacks]]
-    tokens = int(sum(x.sum() for x in lengths)) * (1 + paired) // stacks
+    fields = ("tokens", "source")[:stacks]
+    tokens = int(sum(corpus.lengths(field).sum() for field in fields)) * (1 + paired) // stacks
     size = Size(len(corpus), tokens, int(valid.lengths("tokens").sum()), stacks)
-    return size, max(int(x.max()) for x in lengths)
-
-
-def prepare_to_resume(
-    data: Data, choices: Choices, folder: RunFolder, survey: Survey
-) -> Model | None:
-    """Returns the teacher, if the run has one."""
-    if not folder.plan.exists():
-        raise HeedfulError(f"{folder.path} holds no run to resume.")
-    plan, given = saved.read_versioned(folder.plan), choices.given()
-    if (plan["task"], plan["data"]) != (data.task, survey.digest):
-        raise HeedfulError(
-            f"The run in {folder.path} began with another task, other files or another --valid. "
-            f"To train its model on these, give --base {folder.path} and a new --out."
-        )
-    for name in given.keys() - _MAY_CHANGE:
-        if given[name] != plan.get(name, False):
-            raise HeedfulError(
-                f"The run began with {name} {plan.get(name)}, and cannot go on with {given[name]}."
-            )
-    languages = saved.read_description(folder.path).languages
-    if any(
-        asked not in (None, own)
-        for asked, own in zip((data.source, data.to), languages, strict=True)
-    ):
-        raise HeedfulError("The run began with other languages.")
-    if given.get("shard") and plan["optimizer"] == "muon":
-        raise HeedfulError("The run began with Muon, which cannot go on with --shard.")
-    if given.keys() & BUDGET:
-        plan = {key: value for key, value in plan.items() if key not in BUDGET}
-    teacher = load(plan["teacher"], device="cpu") if "teacher" in plan else None
-    if not folder.tokens.exists():
-        staged = RunFolder(folder.clear_staging())
-        tokenise(survey, saved.read_description(folder.path), plan, staged, teacher, folder.path)
-        staged.tokens.replace(folder.tokens)
-    saved.write_versioned(folder.plan, plan | given)
-    return teacher
+    return size, max(int(x.lengths(field).max()) for x in (corpus, valid) for field in fields)

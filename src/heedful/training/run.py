@@ -13,17 +13,17 @@ from torch import Tensor
 
 from heedful.checkpoints import saved
 from heedful.checkpoints.files import reading
-from heedful.checkpoints.model import Model, from_description, load
-from heedful.evaluation.records import states
-from heedful.model import Linear
+from heedful.checkpoints.model import Model, load
+from heedful.evaluation.records import Record
 from heedful.text.batches import batches
 from heedful.training import adapters
-from heedful.training.corpus import Corpus, Record, bits
+from heedful.training.corpus import Corpus
 from heedful.training.distil import Student
+from heedful.training.features import with_features
 from heedful.training.folder import RunFolder
-from heedful.training.initial import first_weights
-from heedful.training.learner import Learner
-from heedful.training.objectives import objective_for
+from heedful.training.initial import first_model
+from heedful.training.learner import Learner, outputs_of
+from heedful.training.objectives import objective_of
 from heedful.training.optimizers import Optimizer
 from heedful.training.team import Team, overwrite, whole
 from heedful.training.vectors import save_vectors, start_embeddings
@@ -49,23 +49,12 @@ class Run:
         description, resuming = saved.read_description(folder.path), folder.state.exists()
         if base is None and plan.get("base") and ("teacher" in plan or not resuming):
             base = load(plan["base"], device="cpu")
-        module = first_weights(description.config, plan, base)
-        if plan.get("lora"):
-            adapters.add_low_rank(module, plan["lora_rank"])
-        if plan.get("freeze"):
-            adapters.train_only_head(module)
-        if "label_spread" in plan:
-            output = module.get_submodule("head.output")
-            assert isinstance(output, Linear)
-            scale = plan["label_mean"], plan["label_spread"]
-            module.set_submodule("head.output", adapters.Rescaled(output, *scale))
-        self.model = from_description(str(folder.path), folder.path, description, module)
+        self.model = first_model(folder.path, description, plan, base)
         if "vectors" in plan and not resuming:
             start_embeddings(self.model, Path(plan["vectors"]))
-        kind = objective_for(plan["task"], bool(module.config.patch_size))
-        self.objective = kind(self.model, plan)
+        self.objective = objective_of(self.model, plan)
         if base and "teacher" in plan:
-            self.learner: Learner = Student(module, plan, base.module.to(team.device))
+            self.learner: Learner = Student(self.model.module, plan, base.module.to(team.device))
         else:
             self.learner = self.objective.learner(Corpus(folder.tokens / "train"), base)
         self.shared = team.share(self.learner, bool(plan.get("shard")))
@@ -120,15 +109,17 @@ class Run:
         return team.add_up([float(loss)])[0], length
 
     @torch.no_grad()
-    def validation_losses(self) -> dict[str, float]:
+    def validation_losses(self) -> tuple[dict[str, float], list[Tensor]]:
+        """And the scores that a head for labels gave on the way, batch by batch."""
         self.learner.eval()
         sums, totals = torch.zeros(2, dtype=torch.float64), np.zeros(2)
-        with torch.inference_mode(not self.plan.get("shard")):
+        head = self.model.module.head
+        with torch.inference_mode(not self.plan.get("shard")), outputs_of([head]) as scores:
             for part in self._parts(self.valid):
                 sums = sums + self.learner(part).cpu()
                 totals += self.learner.counts(part)
-        names = self.learner.names
-        return {name: float(x / n) for name, x, n in zip(names, sums, totals, strict=True) if n}
+        each = zip(self.learner.names, sums, totals, strict=True)
+        return {name: float(x / n) for name, x, n in each if n}, scores[head]
 
     def save_model(self, notes: dict[str, Any]) -> None:
         weights = adapters.plain_weights(self.model.module)
@@ -173,25 +164,7 @@ class Run:
         return batches(records, Record.size, min(4096, self._part_tokens))
 
     def _open(self, name: str) -> Corpus:
-        path = self.folder.tokens / name
+        corpus = Corpus(self.folder.tokens / name)
         if not self.plan.get("freeze"):
-            return Corpus(path)
-        features, done = path.with_name(f"{name}-features"), path.with_name(f"{name}-done")
-        if self.team.leads and not done.exists():
-            Corpus.write(features, self._with_features(Corpus(path)))
-            done.touch()
-        self.team.wait()
-        return Corpus(features)
-
-    def _with_features(self, corpus: Corpus) -> Iterator[Record]:
-        self.learner.eval()
-        for part in self._parts(corpus):
-            with torch.inference_mode():
-                rows = (
-                    states(self.model.module, part)[0]
-                    .cpu()
-                    .split([len(r.rows) or len(r.tokens) for r in part])
-                )
-            yield from (
-                r._replace(features=bits(x.numpy())) for r, x in zip(part, rows, strict=True)
-            )
+            return corpus
+        return with_features(corpus.path, self._parts(corpus), self.model.module, self.team)

@@ -17,7 +17,7 @@ from heedful.training import distil, recipes
 from heedful.training.choices import WORD_TASKS
 from heedful.training.corpus import Corpus
 from heedful.training.folder import RunFolder
-from heedful.training.objectives import Objective, objective_for
+from heedful.training.objectives import Objective, objective_of
 from heedful.training.recipes import Plan
 from heedful.training.survey import Survey
 from heedful.training.vectors import add_words
@@ -63,7 +63,7 @@ def tokenise(
     model = from_description(
         str(plan.get("base", "The model")), home or staged.path, description, empty
     )
-    objective = objective_for(plan["task"], bool(description.config.patch_size))(model, plan)
+    objective = objective_of(model, plan)
     staged.tokens.mkdir()
     valid = Corpus.write(staged.tokens / "valid", objective.records(survey.valid))
     objective.skipped = 0

@@ -20,8 +20,9 @@ from heedful.training.choices import BUDGET, WORD_TASKS, Choices
 from heedful.training.demo import write_dates
 from heedful.training.folder import RunFolder
 from heedful.training.objectives import OBJECTIVES
-from heedful.training.prepare import Data, prepare, prepare_to_resume
+from heedful.training.prepare import Data, prepare
 from heedful.training.report import Report, summary
+from heedful.training.resuming import prepare_to_resume
 from heedful.training.run import Run
 from heedful.training.team import Team, join
 
@@ -99,6 +100,10 @@ def train(
         data = Data(task, [*map(Path, files)], [*map(Path, checked)], columns, source, to)
         try:
             with Report(folder, team.leads, not quiet, tensorboard) as report:
+                if task == "translate" and choices.teacher and not resume:
+                    report.say("First the teacher translates every training source.")
+                if choices.freeze and not resume:
+                    report.say("First the base reads every example once.")
                 examples, base = (
                     _prepare(data, choices, folder, team, resume, overwrite)
                     if team.leads

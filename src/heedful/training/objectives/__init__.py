@@ -1,5 +1,8 @@
 """What there is to learn. An objective turns users' examples into records, and judges a model."""
 
+from typing import Any
+
+from heedful.checkpoints.model import Model
 from heedful.training.objectives.labels import Answer, Classify, Tag
 from heedful.training.objectives.language import MaskedWords, NextToken
 from heedful.training.objectives.objective import Objective
@@ -31,3 +34,7 @@ OBJECTIVES: dict[str, type[Objective]] = {
 
 def objective_for(task: str, pictures: bool) -> type[Objective]:
     return ClassifyPictures if pictures else OBJECTIVES[task]
+
+
+def objective_of(model: Model, plan: dict[str, Any]) -> Objective:
+    return objective_for(plan["task"], bool(model.config.patch_size))(model, plan)

@@ -5,6 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
+import torch
+from torch import Tensor
+
 from heedful.data.examples import (
     Labelled,
     Question,
@@ -15,12 +18,13 @@ from heedful.data.examples import (
     read_tagged,
 )
 from heedful.data.labels import scores
-from heedful.evaluation.judges import judge_labelled, judge_questions, judge_tagged
+from heedful.evaluation.judges import judge_labelled, judge_questions, judge_tagged, rate_labels
+from heedful.evaluation.records import Record
 from heedful.tasks.answer import WINDOW
 from heedful.tasks.classify import classify, problem
 from heedful.tasks.reading import View, views
 from heedful.text.sentences import first_tokens
-from heedful.training.corpus import Record, bits
+from heedful.training.corpus import bits
 from heedful.training.objectives.objective import Objective
 
 
@@ -65,6 +69,16 @@ class Classify(_Labels):
 
     def judge(self, examples: Sequence[Labelled]) -> dict[str, Any]:
         return judge_labelled(self.model, examples)
+
+    def judge_scored(
+        self, examples: Sequence[Labelled], logits: Sequence[Tensor]
+    ) -> dict[str, Any]:
+        rows, known = torch.cat(list(logits)), self.model.config.labels
+        if len(rows) > len(examples):  # the job joins a long text's windows
+            return self.judge(examples)
+        if problem(self.model) == "regression":
+            return rate_labels(self.model, examples, rows[:, 0].tolist())
+        return rate_labels(self.model, examples, [known[i] for i in rows.argmax(1).tolist()])
 
     def samples(self, examples: Sequence[Labelled]) -> list[tuple[str, str]]:
         items = [e.texts if len(e.texts) == 2 else e.texts[0] for e in examples[:2]]

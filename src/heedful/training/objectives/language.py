@@ -10,15 +10,15 @@ import numpy as np
 from heedful.checkpoints.model import Model
 from heedful.data.examples import Columns, read_passages
 from heedful.errors import HeedfulError
-from heedful.evaluation.puzzles import mask_token
+from heedful.evaluation.puzzles import MASKED, mask_token
+from heedful.evaluation.records import Record
 from heedful.tasks.generate import generate
 from heedful.text.batches import batches
-from heedful.training.corpus import Corpus, Record
+from heedful.training.corpus import Corpus
 from heedful.training.objectives.objective import Objective, Seed
 
-_PIECE = re.compile(
-    r".{1,200}(?=\s|\Z)|.{1,200}", re.DOTALL
-)  # so that no line is too long to split
+# Lines are read in pieces, so that validation can split off the end of a long one.
+_PIECE = re.compile(r".{1,200}(?=\s|\Z)|.{1,200}", re.DOTALL)
 
 
 class Line(NamedTuple):
@@ -141,7 +141,7 @@ class MaskedWords(Text):
 
 def masked(model: Model, record: Record, words: Any, random: np.random.Generator) -> Record:
     """15% of the rows `words` become targets: most masked, some replaced, and some left alone."""
-    rows = np.sort(random.choice(words, max(1, round(0.15 * len(words))), replace=False))
+    rows = np.sort(random.choice(words, max(1, round(MASKED * len(words))), replace=False))
     tokens, chance = np.array(record.tokens), random.random(len(rows))
     targets, others = tokens[rows], random.integers(model.config.vocabulary, size=len(rows))
     tokens[rows] = np.select([chance < 0.8, chance < 0.9], [mask_token(model), others], targets)

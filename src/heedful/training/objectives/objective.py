@@ -4,10 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
+from torch import Tensor
+
 from heedful.checkpoints.model import Model
 from heedful.data.examples import Columns
+from heedful.evaluation.records import Record
 from heedful.model.config import Task
-from heedful.training.corpus import Corpus, Record
+from heedful.training.corpus import Corpus
 from heedful.training.learner import Learner
 
 Seed = tuple[int, ...]
@@ -61,6 +64,10 @@ class Objective(ABC):
     def judge(self, examples: Sequence[Any]) -> dict[str, Any]:
         """Measures beside the loss."""
         return {}
+
+    def judge_scored(self, examples: Sequence[Any], logits: Sequence[Tensor]) -> dict[str, Any]:
+        """The same, without running the model again if the head's `logits` tell enough."""
+        return self.judge(examples)
 
     def rank(self, measures: dict[str, Any]) -> tuple[float, float]:
         """Higher is better."""

@@ -6,9 +6,9 @@ from typing import Any
 from heedful.data.examples import read_pairs
 from heedful.errors import HeedfulError, listing
 from heedful.evaluation.judges import judge_pairs
+from heedful.evaluation.records import Record
 from heedful.tasks.languages import direction
 from heedful.tasks.translate import translate
-from heedful.training.corpus import Record
 from heedful.training.objectives.objective import Objective
 
 Pair = tuple[str, str]
@@ -28,10 +28,7 @@ class Translate(Objective):
     def records(self, examples: Iterable[Pair]) -> Iterator[Record]:
         reading, writing = self.tokenizer, self.model.target_tokenizer
         way = direction(self.model, self.model.languages[1], None)
-        prefix, start = (
-            way.settings.get("prefix") or "",
-            self.model.start,
-        )
+        prefix, start = way.settings.get("prefix") or "", self.model.start
         count, unwritable, lacking = 0, 0, set()
         for source, target in ((first.strip(), second.strip()) for first, second in examples):
             ids = reading.wrap([*way.marker, *reading.encode(prefix + source)]).ids

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from heedful.data.folders import read_classes
+from heedful.evaluation.records import Record
 from heedful.text.images import Pictures
-from heedful.training.corpus import Corpus, Record
+from heedful.training.corpus import Corpus
 from heedful.training.objectives.labels import Classify
 from heedful.training.objectives.objective import Seed
 

@@ -34,7 +34,7 @@ class Puzzles(Text):
         pretext, sentences = PRETEXTS[self.plan["task"]], (line.text for line in examples)
         for index, record in enumerate(pretext.records(self.model, sentences, self.window)):
             if not index:  # a base that lacks a token for it is refused before the run begins
-                self._pose(record._replace(tokens=np.asarray(record.tokens)), 0, None)
+                self._pose(record, 0, None)
             yield record
 
     def unusable(self) -> str:
