@@ -1,6 +1,7 @@
 """Tiny forms of the files and the base models that the manual's examples name."""
 
 import csv
+import gzip
 import random
 import shutil
 from pathlib import Path
@@ -52,6 +53,8 @@ def write_files(folder):
     for language, lines in said.items():
         write(f"train.{language}", 3 * lines)
         write(f"val.{language} test.{language}", lines[::5])
+        packed = gzip.compress((folder / f"test.{language}").read_bytes())
+        (folder / f"test_2016_flickr.{language}.gz").write_bytes(packed)
     write("book.txt article.txt essay.txt sentences.txt reviews.txt", said["en"][:2])
     generator = random.Random(0)
     documents = [[*generator.sample(said["en"], 6), ""] for _ in range(24)]
@@ -61,7 +64,7 @@ def write_files(folder):
     table("train.tsv dev.tsv reviews.csv", [("Review", "Mood"), *reviews])
     table("products.csv", [("id", "description"), (1, "A red chair.")])
     workbook = openpyxl.Workbook()
-    for row in [("Review", "Stars"), *((text, 3) for text, _ in reviews[:3])]:
+    for row in [("Review", "Stars", "Mood"), *((text, 3, mood) for text, mood in reviews[:3])]:
         workbook.active.append(row)
     workbook.save(folder / "reviews.xlsx")
     examples.write("tag", folder, 20)[0].rename(folder / "train.conll")
