@@ -1,10 +1,12 @@
 import copy
+import random
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import GPT2, T5, loaded
+from heedful.text.portions import portions
+from tests.support import AWKWARD, GPT2, T5, loaded
 
 KINDS = [GPT2, T5, "classify", "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"]
 
@@ -28,6 +30,21 @@ def test_the_spelling_of_a_control_token_is_ordinary_text(name):
 def test_trusted_text_may_spell_control_tokens(name):
     tokenizer = loaded(name).tokenizer
     assert tokenizer.encode_controls("".join(tokenizer.controls)) == [*tokenizer.controls.values()]
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_a_long_text_is_encoded_in_portions_to_the_tokens_of_the_whole(name):
+    pieces = random.Random(0).choices([*AWKWARD, "word ", "好，猫。好"], k=3000)
+    text, tokenizer = "".join(pieces), loaded(name).tokenizer
+    whole = tokenizer.backend.encode(text, add_special_tokens=False)
+    assert len(list(portions(text, tokenizer.encode))) > 5
+    assert tokenizer.locate(text) == (whole.ids, whole.offsets)
+    assert tokenizer.encode(text) == whole.ids
+
+
+def test_no_cut_is_made_that_would_change_a_token():
+    text = "a b " * 5000
+    assert list(portions(text, lambda part: [-1, *part.encode()])) == [(0, text)]
 
 
 def test_a_copied_tokenizer_still_reads_control_tokens_as_text():

@@ -67,8 +67,8 @@ class Spellings(dict[float | str, _Found]):
 
 def usual_spelling(label: str) -> str:
     """The commonest among those that were read as this label, so that one slip names no class."""
-    counts: Counter[str] = getattr(label, "spellings", Counter([label]))
-    return tidy(counts.most_common(1)[0][0])
+    counts: Counter[str] | None = getattr(label, "spellings", None)
+    return tidy(counts.most_common(1)[0][0]) if counts else label
 
 
 def as_numbers(labels: Sequence[str]) -> list[float] | None:

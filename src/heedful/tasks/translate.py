@@ -134,5 +134,7 @@ class Translator:
         return self.tokenizer.unknown in self._encode(text)
 
     def _fits(self, text: str) -> bool:
+        if len(text.split(maxsplit=4 * self.room)) > 4 * self.room:  # no need to count its tokens
+            return False
         shielded = shield(text, self._verbatim(text))
         return len(self._encode(shielded.text)) <= self.room

@@ -13,6 +13,7 @@ import regex
 
 from heedful.errors import HeedfulError
 from heedful.text.chat import ChatTemplate, Message
+from heedful.text.portions import portions
 
 Ids = Sequence[int]
 UNKNOWN = "\ufffd"  # how the unknown token reads in output
@@ -167,11 +168,18 @@ class Subwords(Tokenizer):
         return Template(tuple(zip(ids, wrapped.type_ids, strict=True)))
 
     def encode(self, text: str) -> list[int]:
-        return self._encoding(text).ids
+        return [index for _, part in portions(text, self._ids) for index in self._ids(part)]
 
     def locate(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
-        encoding = self._encoding(text)
-        return encoding.ids, encoding.offsets
+        ids, offsets = [], []
+        for start, part in portions(text, self._ids):
+            encoding = self._encoding(part)
+            ids += encoding.ids
+            offsets += [(start + first, start + last) for first, last in encoding.offsets]
+        return ids, offsets
+
+    def _ids(self, text: str) -> list[int]:
+        return self._encoding(text).ids
 
     def _between(self, before: str | None, text: str, after: str | None) -> list[int]:
         text = text.lstrip() if before and self._added[before].rstrip else text

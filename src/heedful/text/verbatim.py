@@ -67,7 +67,8 @@ def shield(text: str, stretches: list[Slice]) -> Shielded:
     kept, glued, parts, position = {}, set(), [], 0
     for (start, end), name in zip(stretches, names, strict=False):
         kept[name] = text[start:end]
-        before, after = (" " * c.isalnum() for c in (text[:start][-1:], text[end : end + 1]))
+        neighbours = text[max(0, start - 1) : start], text[end : end + 1]
+        before, after = (" " * character.isalnum() for character in neighbours)
         glued |= {before + name, name + after} - {name}
         parts += [text[position:start], before, name, after]
         position = end

@@ -64,7 +64,7 @@ class Survey:
             self.characters += sum(map(len, self._objective.texts(example)))
             self.labels.update(self._objective.labels(example))
             self._digest(example)
-            if (key := self._key(example)) < ceiling:
+            if not self._objective.running_text and (key := self._key(example)) < ceiling:
                 groups[key] += 1
             if len(groups) > 8 * _MOST_EXAMPLES:
                 ceiling = sorted(groups)[2 * _MOST_EXAMPLES]
