@@ -27,7 +27,7 @@ class Toy:
         self.rows, self.logits, self.widest = [], logits, 0
 
     def __call__(self, parents, tokens, new):
-        self.rows = [(*self.rows[p], t) for p, t in zip(parents, tokens, strict=True)]
+        self.rows = [(*self.rows[p], t) for p, t in zip(parents, tokens.tolist(), strict=True)]
         self.rows += [tuple(request.prompt) for request in new]
         self.widest = max(self.widest, len(self.rows))
         return torch.stack([self.logits(row) for row in self.rows])
@@ -131,8 +131,7 @@ def test_scores_that_are_not_numbers_and_dead_ends_are_errors():
 def sample(logits, rules, draw):
     with torch.inference_mode():
         options = choices(logits[None], [(Request([0], 9), ())], rules, [draw])
-    (token,) = [t for t, g in zip(options.tokens, options.gains, strict=True) if g > -torch.inf]
-    return token
+    return options.tokens[options.gains > -torch.inf].item()
 
 
 @pytest.mark.parametrize(

@@ -191,6 +191,8 @@ def test_sums_products_and_scattering_equal_pytorch(seed, count, rows, sixteens)
     x, y = torch.randn(rows, 2, 16 * sixteens).unbind(1)
     assert torch.equal(elementwise.add(x, y), x + y)
     assert torch.equal(elementwise.multiply(x, y), x * y)
+    ids = torch.randint(rows, (9,))
+    assert torch.equal(elementwise.take(x, ids), x[ids])
     pool, slots = torch.zeros(50, sixteens, 16), torch.randperm(50)[:rows]
     kernels.scatter(pool, slots, y.view(rows, -1, 16))
     assert torch.equal(pool.flatten(1), torch.zeros(50, 16 * sixteens).index_copy(0, slots, y))
@@ -237,6 +239,8 @@ def test_arguments_that_would_reach_outside_memory_are_refused():
         lambda: kernels.linear_int8(x, kernels.Int8Matrix(torch.ones(4, 17))),
         lambda: kernels.norm(x, torch.ones(8), None, 1e-5, True),
         lambda: kernels.best(x, 17),
+        lambda: elementwise.take(x, torch.tensor([2])),
+        lambda: kernels.Int8Table(x).look_up(torch.tensor([-1])),
         lambda: kernels.rescore(x, x, kernels.Int8Table(torch.ones(15, 16)), None, 1),
         lambda: kernels.scatter(torch.ones(2, 1, 16), torch.tensor([0, 2]), x[:, None]),
         lambda: kernels.attend(x[:1, None], x[:, None], x[:, None], beyond, 1, False),

@@ -58,12 +58,11 @@ def decode(model, device):
     for step in range(45):
         rows = len(cache.own.lengths)
         if step == 30:
-            tokens, source = text(*[1] * rows, 200), text(150) if paired else None
+            model.decode(text(*[1] * rows, 200), text(150) if paired else None, cache)
         else:
             kept = rows - (step == 12)
             cache.select([0, *torch.randint(rows, (kept - 1,), generator=random).tolist()])
-            tokens, source = text(*[1] * kept), None
-        states.append(model.decode(tokens, source, cache))
+            states.append(model.advance(text(*[1] * kept).ids.cpu().numpy(), cache))
     return torch.cat(states)
 
 
@@ -82,8 +81,8 @@ def test_a_graph_gives_what_its_operations_give(monkeypatch, config, device):
     model = Transformer(config).eval().to(device, torch.float64 if device == "cpu" else None)
     capture, captured = capture_on_the_cpu if device == "cpu" else graphs._capture, []
     monkeypatch.setattr(graphs, "_capture", lambda *a: captured.append(1) or capture(*a))
-    monkeypatch.setattr(graphs, "_has_graphs", lambda _: True)
+    monkeypatch.setattr(graphs, "serves", lambda _: True)
     replayed = decode(model, device)
     assert 3 <= len(captured) <= 6
-    monkeypatch.setattr(graphs, "_has_graphs", lambda _: False)
+    monkeypatch.setattr(graphs, "serves", lambda _: False)
     assert_close(replayed, decode(model, device), atol=1e-4, rtol=1e-4)

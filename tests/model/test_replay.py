@@ -6,6 +6,7 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
@@ -14,7 +15,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from heedful import kernels
-from heedful.model import Cache, Config, Packed, Transformer, quantize, stack
+from heedful.model import Cache, Config, Packed, Transformer, quantize, replay
 
 SMALL = Config(
     vocabulary=50, width=64, heads=2, feed_forward=80, encoder_layers=2, decoder_layers=2
@@ -22,6 +23,7 @@ SMALL = Config(
 VARIANTS = [
     SMALL,
     replace(SMALL, positions="relative", norm="rms", pre_norm=True, gated=True, width=96),
+    replace(SMALL, positions="learned", encoder_layers=0, scale_output=True, tied=False),
     replace(SMALL, positions="rotary", key_heads=1, encoder_layers=0),
 ]
 TOKENS = Packed.of([[1, 2, 3], [4]])
@@ -42,21 +44,26 @@ def test_a_replay_gives_the_same_bits(config, int8, lengths, threads):
     batch = Packed.of([[i % 50 for i in range(n)] for n in lengths])
 
     @torch.inference_mode()
-    def steps():
+    def steps(step):
         cache = Cache(2, model.cache_dtype)
         first = model.decode(batch, batch if config.encoder_layers else None, cache)
         cache.select([0, 0, len(lengths) - 1])
-        return torch.cat([first, model.decode(Packed.of([[1], [2], [3]]), cache=cache)])
+        return torch.cat([model.head(first), step(cache)])
 
     with pytest.MonkeyPatch.context() as patch:
         call = kernels.Program.__call__
-        patch.setattr(kernels.Program, "__call__", lambda *a: replays.append(1) or call(*a))
+        patch.setattr(
+            kernels.Program, "__call__", lambda *a: replays.append(a[0].shape) or call(*a)
+        )
         torch.set_num_threads(threads)
-        replayed = steps()
+        replayed = steps(lambda cache: model.advance(np.array([1, 2, 3]), cache))
         torch.set_num_threads(before)
-        patch.setattr(stack, "replay", lambda _, blocks, *arguments: blocks(*arguments))
-        assert torch.equal(replayed, steps())
-    assert len(replays) == 2 + bool(config.encoder_layers)
+        patch.setattr(replay, "_known", lambda *_: None)
+        plain = steps(
+            lambda cache: model.head(model.decode(Packed.of([[1], [2], [3]]), cache=cache))
+        )
+    assert torch.equal(replayed, plain)
+    assert replays == [(config.width,)] * (1 + bool(config.encoder_layers)) + [(50,)]
 
 
 @pytest.mark.parametrize(

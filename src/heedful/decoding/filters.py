@@ -20,12 +20,11 @@ _SMALL_K = 128  # the kernel keeps a sorted list, which suits only a few
 
 
 class Choices(NamedTuple):
-    """So many for each row, row after row. Lists of lists would busy the garbage collector."""
+    """All three are [rows, so many options]."""
 
-    each: int
-    gains: list[float]  # what it adds to the score; -inf if it is ruled out
-    tokens: list[int]
-    logprobs: list[float]
+    gains: Array  # what it adds to the score; -inf if it is ruled out
+    tokens: Array
+    logprobs: Array
 
 
 def best(x: Tensor, count: int) -> tuple[Array, Array, Array]:
@@ -40,50 +39,63 @@ def best(x: Tensor, count: int) -> tuple[Array, Array, Array]:
 
 def choices(logits: Tensor, rows: Sequence[Row], rules: Rules, draws: Sequence[float]) -> Choices:
     """From logits [rows, vocabulary], each row's best continuations, or the one that it draws."""
-    bans = [_banned(request, written, rules) for request, written in rows]
-    # A beam needs enough to be filled even if every end token is among them.
-    greedy = 1 if rules.beam == 1 else rules.beam + len(rules.ends)
-    wanted = rules.top_k if rules.temperature else greedy
-    plain = wanted and rules.repetition_penalty == 1 and not rules.renormalize
-    values, tokens, totals = best(logits, wanted + max(map(len, bans)) if wanted and plain else 1)
-    if not math.isfinite(sum(totals.tolist())):
-        raise HeedfulError("The model's scores are not finite numbers. Its weights may be damaged.")
-    gains = logprobs = values - totals[:, None]
-    if not plain:
-        changed = _changed(logits, totals, rows, bans, rules)
-        if wanted:
-            values, tokens, remaining = best(changed, wanted)
-        else:
-            tokens = np.array([[_draw(x, rules, u)] for x, u in zip(changed, draws, strict=True)])
-            values = _gather(changed, tokens)
-            remaining = best(changed, 1)[2] if rules.renormalize else totals
-        gains = values - (remaining if rules.renormalize else totals)[:, None]
-        logprobs = _gather(logits, tokens) - totals[:, None]
-    count = tokens.shape[1]
-    found = Choices(count, *(x.ravel().tolist() for x in (gains, tokens, logprobs)))
-    forcing = rules.forced_first is not None or rules.forced_last is not None
-    for row, banned in enumerate(bans):
-        places = range(row * count, (row + 1) * count)
-        for token in banned:
-            if token in (own := found.tokens[places.start : places.stop]):
-                found.gains[places[own.index(token)]] = -math.inf
-        if forcing and (forced := _forced(*rows[row], rules)) is not None:
-            first = places[0]
-            found.gains[first], found.tokens[first] = 0.0, forced
-            found.logprobs[first] = float(logits[row, forced]) - totals.item(row)
-            _leave(found, places, first)
-        elif rules.temperature and wanted:
-            allowed = [place for place in places if found.gains[place] > -math.inf][:wanted]
-            if allowed:
-                drawn = _draw_among([found.gains[place] for place in allowed], rules, draws[row])
-                _leave(found, places, allowed[drawn])
+    wanted = rules.top_k if rules.temperature else rules.beam
+    if wanted and rules.repetition_penalty == 1 and not rules.renormalize:
+        found = _best_allowed(logits, rows, rules, wanted)
+    else:
+        found = _after_changes(logits, rows, rules, wanted, draws)
+    for row, gains in enumerate(found.gains if wanted and rules.temperature else ()):
+        if len(allowed := np.flatnonzero(gains > -math.inf)[:wanted]):
+            drawn = allowed[_draw_among(gains[allowed], rules, draws[row])]
+            gains[:drawn] = gains[drawn + 1 :] = -math.inf
+    if rules.forced_first is not None or rules.forced_last is not None:
+        for row in range(len(rows)):
+            if (token := _forced(*rows[row], rules)) is not None:
+                found.gains[row], found.tokens[row, 0] = -math.inf, token
+                found.gains[row, 0] = 0.0
+                found.logprobs[row, 0] = float(logits[row].float().log_softmax(0)[token])
     return found
 
 
-def _leave(found: Choices, places: range, only: int) -> None:
-    for place in places:
-        if place != only:
-            found.gains[place] = -math.inf
+def _best_allowed(logits: Tensor, rows: Sequence[Row], rules: Rules, wanted: int) -> Choices:
+    """Take enough to be left with `wanted`, even if every end and every ban is among them."""
+    suspects = {*rules.ends, *rules.banned_tokens, *rules.banned_first}
+    bans: dict[int, Ids] = {}
+    if rules.bans_depend_on_history:
+        bans = {row: _banned(rows[row], rules) for row in range(len(rows))}
+    values, tokens, totals = best(
+        logits, wanted + len(suspects) + max(map(len, [(), *bans.values()]))
+    )
+    logprobs = values - _finite(totals)[:, None]
+    gains, each = logprobs.copy(), tokens.shape[1]
+    for token in suspects.union(*bans.values()):
+        for place in (tokens == token).ravel().nonzero()[0].tolist():
+            if (row := place // each) not in bans:
+                bans[row] = _banned(rows[row], rules)
+            if token in bans[row]:
+                gains[row, place % each] = -math.inf
+    return Choices(gains, tokens, logprobs)
+
+
+def _after_changes(
+    logits: Tensor, rows: Sequence[Row], rules: Rules, wanted: int | None, draws: Sequence[float]
+) -> Choices:
+    totals = remaining = _finite(best(logits, 1)[2])
+    changed = _changed(logits, totals, [rows[row] for row in range(len(rows))], rules)
+    if wanted:
+        values, tokens, _ = best(changed, wanted + len(rules.ends))
+    else:
+        tokens = np.array([[_draw(x, rules, u)] for x, u in zip(changed, draws, strict=True)])
+        values = _gather(changed, tokens)
+    if rules.renormalize:
+        remaining = best(changed, 1)[2]
+    return Choices(values - remaining[:, None], tokens, _gather(logits, tokens) - totals[:, None])
+
+
+def _finite(totals: Array) -> Array:
+    if not math.isfinite(sum(totals.tolist())):
+        raise HeedfulError("The model's scores are not finite numbers. Its weights may be damaged.")
+    return totals
 
 
 def _gather(x: Tensor, places: Array) -> Array:
@@ -105,8 +117,8 @@ def _draw(logits: Tensor, rules: Rules, draw: float) -> int:
     return int(tokens[_passing(weights[tokens], draw, wanted)])
 
 
-def _draw_among(gains: list[float], rules: Rules, draw: float) -> int:
-    weights = np.exp((np.array(gains) - gains[0]) / max(rules.temperature, 1e-6))
+def _draw_among(gains: Array, rules: Rules, draw: float) -> int:
+    weights = np.exp((gains - gains[0]) / max(rules.temperature, 1e-6))
     return _passing(weights, draw, (rules.top_p or math.inf) * weights.sum())
 
 
@@ -124,11 +136,12 @@ def _forced(request: Request, written: Ids, rules: Rules) -> int | None:
     return None if written else rules.forced_first
 
 
-def _banned(request: Request, written: Ids, rules: Rules) -> Ids:
+def _banned(row: Row, rules: Rules) -> Ids:
+    request, written = row
     banned = rules.banned_tokens if written else rules.banned_tokens + rules.banned_first
     if len(written) < request.min_tokens or (request.may_end and not request.may_end(written)):
         banned += rules.ends
-    if len(rules.banned) == len(rules.banned_tokens) and not rules.no_repeat_ngram:
+    if not rules.bans_depend_on_history:
         return banned
     history = (*request.prompt, *written)
     more = [x[-1] for x in rules.banned if len(x) > 1 and history[1 - len(x) :] == x[:-1]]
@@ -143,9 +156,7 @@ def _banned(request: Request, written: Ids, rules: Rules) -> Ids:
     return (*banned, *more)
 
 
-def _changed(
-    logits: Tensor, totals: Array, rows: Sequence[Row], bans: Sequence[Ids], rules: Rules
-) -> Tensor:
+def _changed(logits: Tensor, totals: Array, rows: Sequence[Row], rules: Rules) -> Tensor:
     """A copy of the logits with the bans and the repetition penalty (Keskar et al. 2019)."""
     logits, penalty = logits.to(torch.float32, copy=True), rules.repetition_penalty
     if penalty != 1:
@@ -154,7 +165,7 @@ def _changed(
         zero = torch.from_numpy(totals)[row].to(logits) if rules.beam > 1 else 0.0
         x = logits[row, token] - zero
         logits[row, token] = torch.where(x < 0, x * penalty, x / penalty) + zero
-    if any(bans):
+    if any(bans := [_banned(row, rules) for row in rows]):
         logits[_pairs(bans)] = -torch.inf
     return logits
 

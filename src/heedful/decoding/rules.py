@@ -35,6 +35,10 @@ class Rules:
     def banned_tokens(self) -> tuple[int, ...]:
         return tuple(sequence[0] for sequence in self.banned if len(sequence) == 1)
 
+    @cached_property
+    def bans_depend_on_history(self) -> bool:
+        return len(self.banned) > len(self.banned_tokens) or self.no_repeat_ngram > 0
+
 
 @dataclass(frozen=True)
 class Request:

@@ -3,40 +3,34 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from heedful.decoding.beam import Beam
-from heedful.decoding.filters import choices
+from heedful.decoding.beam import Beam, Beams
+from heedful.decoding.filters import Array, choices
 from heedful.decoding.rules import Hypothesis, Request, Rules
 
 # step(parents, tokens, new): row i continues the last call's row parents[i] with tokens[i], and one
 # more row begins each new request. It returns the next token's logits, [rows, vocabulary].
-Step = Callable[[Sequence[int], Sequence[int], Sequence[Request]], Tensor]
+Step = Callable[[Array, Array, Sequence[Request]], Tensor]
 
 _READ_AT_ONCE = 2048  # tokens of new prompts and sources in one step
 
 
 class _Batch:
     def __init__(self, step: Step, rules: Rules) -> None:
-        self.step, self.rules = step, rules
-        self.beams: list[Beam] = []
-        self.parents: list[int] = []
+        self.step, self.rules, self.live = step, rules, Beams(rules)
+        self.parents = self.tokens = np.zeros(0, np.int64)
 
-    @torch.inference_mode()
     def advance(self, new: Sequence[Beam] = ()) -> None:
-        tokens = [hypothesis.tokens[-1] for beam in self.beams for hypothesis in beam.live]
-        logits = self.step(self.parents, tokens, [beam.request for beam in new])
-        beams = [*self.beams, *new]
-        rows = [(beam.request, hypothesis.tokens) for beam in beams for hypothesis in beam.live]
-        draws = [beam.random.random() for beam in beams if beam.random]
-        options = choices(logits, rows, self.rules, draws)
-        first, self.parents = 0, []
-        for beam in beams:
-            end = first + len(beam.live)
-            self.parents += beam.extend(options, first)
-            first = end
-        self.beams = [beam for beam in beams if beam.live]
+        if new:
+            self.live.begin(new)
+        draws = [beam.random.random() for beam in self.live.beams if beam.random]
+        with torch.inference_mode():
+            logits = self.step(self.parents, self.tokens, [beam.request for beam in new])
+            options = choices(logits, self.live, self.rules, draws)
+        self.parents, self.tokens = self.live.extend(options)
 
 
 def search(
@@ -55,20 +49,20 @@ def search(
     in_order: deque[Beam] = deque()
     while True:
         new: list[Beam] = []
-        free, reading = batch_size - len(batch.beams), 0
+        free, reading = batch_size - len(batch.live.beams), 0
         if free >= max(1, batch_size // 8):  # several at a time, to give the encoder enough rows
-            room = capacity - sum(claim(beam.request) for beam in batch.beams)
+            room = capacity - sum(claim(beam.request) for beam in batch.live.beams)
             while len(new) < free and room > 0 and reading < _READ_AT_ONCE:
                 if (request := next(waiting, None)) is None:
                     break
                 new.append(Beam(request, rules))
                 room -= claim(request)
                 reading += len(request.source) + len(request.prompt)
-        if not new and not batch.beams:
+        if not new and not batch.live.beams:
             return
         in_order += new
         batch.advance(new)
-        while in_order and not in_order[0].live:
+        while in_order and in_order[0].over:
             yield in_order.popleft().finished
 
 
@@ -76,7 +70,7 @@ def follow(step: Step, request: Request, rules: Rules) -> Iterator[Hypothesis]:
     """One request's best hypothesis after each step. The last has a stop reason."""
     batch, beam = _Batch(step, rules), Beam(request, rules)
     batch.advance([beam])
-    while beam.live:
-        yield beam.live[0]
+    while not beam.over:
+        yield batch.live.hypothesis(0)
         batch.advance()
     yield beam.finished[0]

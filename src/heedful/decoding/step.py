@@ -7,6 +7,7 @@ from torch import Tensor
 from heedful.decoding.rules import Request
 from heedful.model import Packed, Transformer
 from heedful.model.layers import device_of
+from heedful.model.packing import Ints
 
 _CACHE_BYTES = 2**30
 
@@ -21,13 +22,13 @@ class ModelStep:
         """The number of tokens whose keys and values fit the memory that a search may take."""
         return _CACHE_BYTES // self.module.cache_bytes_per_token
 
-    def __call__(
-        self, parents: Sequence[int], tokens: Sequence[int], new: Sequence[Request]
-    ) -> Tensor:
+    def __call__(self, parents: Ints, tokens: Ints, new: Sequence[Request]) -> Tensor:
         self.cache.select(parents)
-        rows = [*((token,) for token in tokens), *(request.prompt for request in new)]
+        if not new and isinstance(self.module, Transformer):
+            return self.module.advance(tokens, self.cache)
+        rows = [*zip(tokens.tolist()), *(request.prompt for request in new)]
         batch, source = Packed.of(rows, device=self.device), None
         if new and self.module.config.encoder_layers:
             source = Packed.of([request.source for request in new], device=self.device)
         hidden = self.module.decode(batch, source, self.cache)
-        return self.module.head(hidden[batch.lasts] if new else hidden)
+        return self.module.head(hidden if len(hidden) == len(rows) else hidden[batch.lasts])

@@ -3,7 +3,7 @@ from heedful.kernels.attention_gradient import Attention
 from heedful.kernels.elementwise import scatter
 from heedful.kernels.float_product import linear
 from heedful.kernels.int8_product import linear_int8
-from heedful.kernels.launch import COMPACT, serves, serves_training
+from heedful.kernels.launch import COMPACT, is_recording, serves, serves_training
 from heedful.kernels.matrices import Int8Matrix, Int8Table, Release
 from heedful.kernels.norm import norm
 from heedful.kernels.program import NotRecordable, Program
@@ -25,6 +25,7 @@ __all__ = [
     "Release",
     "attend",
     "best",
+    "is_recording",
     "linear",
     "linear_int8",
     "norm",

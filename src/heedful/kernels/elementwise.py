@@ -6,14 +6,14 @@ import torch
 from torch import Tensor
 
 from heedful.kernels.compiling import FLOATS, INT, INTS
-from heedful.kernels.launch import COMPACT, address, kernel, recording, share
+from heedful.kernels.launch import COMPACT, address, indices, kernel, share
 from heedful.kernels.vector import LANES, MULTIPLE, load, shifted, store
 
 
 def suits(x: Tensor, y: object) -> bool:
-    return (
-        isinstance(y, Tensor) and x.shape == y.shape and x.dim() == 2 and not x.shape[1] % MULTIPLE
-    )
+    if not isinstance(y, Tensor) or x.shape != y.shape or x.dim() != 2 or x.shape[1] % MULTIPLE:
+        return False
+    return x.dtype is y.dtype is torch.float32 and x.stride(1) == y.stride(1) == 1
 
 
 def add(x: Tensor, y: Tensor) -> Tensor:
@@ -33,18 +33,24 @@ def _launch(x: Tensor, y: Tensor, multiplying: bool) -> Tensor:
     return out
 
 
+def take(table: Tensor, ids: Tensor) -> Tensor:
+    """table[ids]"""
+    (rows,), width = ids.shape, table.shape[1]
+    if width % MULTIPLE:
+        raise ValueError(f"the width must be a multiple of {MULTIPLE}")
+    out, source = table.new_empty((rows, width)), (address(table, *table.shape), table.stride(0))
+    _take(*source, out.data_ptr(), indices(ids, rows, len(table)), rows, width, work=rows * width)
+    return out
+
+
 def scatter(pool: Tensor, slots: Tensor, x: Tensor) -> None:
     """pool[slots] = x, for x [rows, heads, size] with its heads side by side."""
     rows, heads, size = x.shape
     if size % MULTIPLE or (heads > 1 and x.stride(1) != size) or not pool.is_contiguous():
         raise ValueError(f"heads must lie side by side, and be a multiple of {MULTIPLE} wide")
-    if slots.shape != (rows,) or slots.dtype is not torch.int64 or not slots.is_contiguous():
-        raise ValueError("expected one int64 slot for each row")
-    if recording.get() is None and not 0 <= slots.min() <= slots.max() < pool.shape[0]:
-        raise ValueError("a slot is outside the pool")
     halves = pool.dtype is COMPACT is torch.float16
     run, kept = (_scatter_halves, COMPACT) if halves else (_scatter, torch.float32)
-    target = address(pool, pool.shape[0], heads, size, dtype=kept), slots.data_ptr()
+    target = address(pool, pool.shape[0], heads, size, dtype=kept), indices(slots, rows, len(pool))
     run(address(x, *x.shape), x.stride(0), *target, rows, heads * size, work=x.numel())
 
 
@@ -56,6 +62,13 @@ def _combine(job: Any, part: int, parts: int) -> None:
         out = shifted(job.out, row * width)
         for k in range(0, width, LANES):
             store(out, k, load(x, k) * load(y, k) if times else load(x, k) + load(y, k))
+
+
+@kernel(table=FLOATS, stride=INT, out=FLOATS, ids=INTS, rows=INT, width=INT)
+def _take(job: Any, part: int, parts: int) -> None:
+    for row in share(job.rows, part, parts):
+        for k in range(0, job.width, LANES):
+            store(job.out, row * job.width + k, load(job.table, job.ids[row] * job.stride + k))
 
 
 @kernel(x=FLOATS, stride=INT, pool=FLOATS, slots=INTS, rows=INT, width=INT)

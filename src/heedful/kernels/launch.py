@@ -29,6 +29,10 @@ recording: ContextVar[list[tuple["Kernel", tuple[float, ...]]] | None] = Context
 )
 
 
+def is_recording() -> bool:
+    return recording.get() is not None
+
+
 def serves(x: Tensor) -> bool:
     """Whether kernels may take `x`: float32, on the CPU, under `torch.inference_mode`."""
     return x.is_cpu and x.dtype is torch.float32 and torch.is_inference_mode_enabled()
@@ -51,6 +55,15 @@ def address(tensor: Tensor | None, *shape: int, dtype: torch.dtype = torch.float
         )
     if not tensor.is_contiguous() and tensor.stride(-1) != 1 and shape[-1] > 1:
         raise ValueError("the last axis must be contiguous")
+    return tensor.data_ptr()
+
+
+def indices(tensor: Tensor, count: int, limit: int) -> int:
+    """Where `count` int64 below `limit` start. In a replay, its caller vouches for the limit."""
+    if tensor.shape != (count,) or tensor.dtype is not torch.int64 or not tensor.is_contiguous():
+        raise ValueError(f"expected {count} contiguous int64")
+    if not is_recording() and not 0 <= min(listed := tensor.tolist() or [0]) <= max(listed) < limit:
+        raise ValueError(f"an index is negative, or not below {limit}")
     return tensor.data_ptr()
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from heedful.kernels.compiling import BYTES, FLOATS, INT, INTS, helper
-from heedful.kernels.launch import address, kernel, share
+from heedful.kernels.launch import address, indices, kernel, share
 from heedful.kernels.rounding import peaks
 from heedful.kernels.tiles import GROUP, PANEL, WEIGHT_OFFSET
 from heedful.kernels.vector import LANES, as_groups, keep, load, rounded, shifted, start_of, store
@@ -69,11 +69,9 @@ class Int8Table(Int8Matrix):
 
     def look_up(self, ids: Tensor) -> Tensor:
         """Rows of the table, true to 16 bits: [len(ids), depth]"""
-        listed = ids.tolist()
-        if not 0 <= min(listed, default=0) <= max(listed, default=0) < self.width:
-            raise IndexError("a token is outside the vocabulary")
-        ids, out = ids.long().contiguous(), self.scales.new_empty((len(listed), self.depth))
-        _look_up(*self.job, ids.data_ptr(), len(listed), out.data_ptr(), work=8 * out.numel())
+        ids, out = ids.to(torch.int64).contiguous(), self.scales.new_empty((len(ids), self.depth))
+        chosen = indices(ids, len(ids), self.width), len(ids)
+        _look_up(*self.job, *chosen, out.data_ptr(), work=8 * out.numel())
         return out
 
 

@@ -16,9 +16,9 @@ from torch.overrides import TorchFunctionMode
 from heedful.kernels import elementwise, team
 from heedful.kernels.launch import recording, threads_for
 
-_QUESTIONS = {"__get__", "data_ptr", "dim", "is_contiguous", "numel", "stride"}
-_VIEWS = {"__getitem__", "contiguous", "flatten", "split_with_sizes", "view"}
-_OPERATORS = {"add": elementwise.add, "mul": elementwise.multiply}
+_QUESTIONS = {"__get__", "__len__", "data_ptr", "dim", "is_contiguous", "numel", "stride"}
+_VIEWS = {"__getitem__", "contiguous", "flatten", "split_with_sizes", "to", "view"}
+_OPERATORS: dict[str, Any] = {"add": elementwise.add, "mul": elementwise.multiply}
 _KEPT_FLOATS = 2**24  # of working space, which a thread holds on to between calls
 _own = threading.local()
 
@@ -41,9 +41,10 @@ class Program:
                 result = function()
         finally:
             recording.reset(earlier)
-        if not result.is_contiguous() or result.data_ptr() not in seen.buffers:
-            raise NotRecordable("the result is not a kernel's")
-        self.shape = result.shape[1:]
+        whole = seen.buffers.get(result.data_ptr())
+        if whole is None or whole.dim() != 2 or whole.stride() != result.stride():
+            raise NotRecordable("the result is not the first columns of a kernel's")
+        self.shape, self.stride = result.shape[1:], whole.shape[1]
         self.steps = np.zeros((len(calls), team.WORDS), np.int64)
         # A pointer becomes origin + offset + rows · slope. The origins are 0, the working space,
         # the result and the inputs.
@@ -80,7 +81,7 @@ class Program:
     def __call__(self, inputs: Sequence[Tensor]) -> Tensor:
         """The caller vouches that `inputs` are like those recorded in all but their rows."""
         rows = inputs[0].shape[0]
-        result, space = inputs[0].new_empty((rows, *self.shape)), _space(rows * self.row_bytes // 4)
+        result, space = _floats(rows, self.stride), _space(rows * self.row_bytes // 4)
         origins = np.array([0, *map(Tensor.data_ptr, (space, result, *inputs))])
         threads = threads_for(rows * self.row_bytes * len(self.steps))
         plan = team.new_plan(len(self.steps), rows, threads)
@@ -88,7 +89,7 @@ class Program:
         plan[1:, : team.WORDS] = self.steps
         plan[1:][step, word] = origins[origin] + offset + rows * slope
         team.run(plan, threads)
-        return result
+        return result if self.stride == self.shape[0] else result[:, : self.shape[0]]
 
 
 class _Recorder(TorchFunctionMode):
@@ -101,9 +102,14 @@ class _Recorder(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = func.__name__
+        if name == "mul" and isinstance(args[1], float):
+            args = args[0], args[0].new_full(args[0].shape[1:], args[1]).expand_as(args[0])
         if name in _OPERATORS and not kwargs and elementwise.suits(*args):
             with self:
                 return _OPERATORS[name](*args)
+        if name == "embedding" and elementwise.suits(args[1], args[1]) and not kwargs["max_norm"]:
+            with self:
+                return elementwise.take(args[1], args[0])
         if name not in (*_QUESTIONS, *_VIEWS, "new_empty"):
             raise NotRecordable(name)
         result = func(*args, **kwargs or {})
@@ -138,6 +144,10 @@ def _arrange(uses: list[tuple[int, int]], sizes: dict[int, int]) -> tuple[dict[i
 def _space(floats: int) -> Tensor:
     space = getattr(_own, "space", None)
     if space is None or space.shape[0] < floats:
-        space = torch.empty(floats, dtype=torch.float32, device="cpu")
+        space = _floats(floats)
         _own.space = space if floats <= _KEPT_FLOATS else None
     return space
+
+
+def _floats(*shape: int) -> Tensor:
+    return torch.empty(shape, dtype=torch.float32, device="cpu")

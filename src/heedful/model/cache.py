@@ -74,9 +74,10 @@ class Store:
                 pool[self.fresh] = x.to(pool.dtype)
         return pools
 
-    def pools(self, layers: Iterable[Any], like: Tensor) -> list[Tensor]:
-        """The slots for keys and for values of all these attention layers, ready to be written."""
+    def pools(self, layers: Iterable[Any]) -> list[Tensor]:
+        """The slots for keys and for values of all these attention layers, for the kernels."""
         if not self._all:
+            like = torch.empty(0, dtype=torch.float32, device="cpu")
             shapes = {layer: (layer.key_heads, layer.shape[1]) for layer in layers}
             self._all = [x for key, s in shapes.items() for x in self._pools(key, like, s, s)]
         return self._all
@@ -102,9 +103,9 @@ class Cache:
         self.own = Store(slots, dtype)  # the decoder's tokens
         self.memory = Store(slots, dtype)  # the source's, computed once and shared by its beams
 
-    def select(self, rows: Sequence[int]) -> None:
+    def select(self, rows: Sequence[int] | Ints) -> None:
         """Go on with these rows, in this order. A row may be named twice, or left out."""
-        chosen = np.array(rows, np.int64)
+        chosen = np.asarray(rows, np.int64)
         self.own.select(chosen)
         if self.memory.lengths.size:
             self.memory.select(chosen)

@@ -1,4 +1,4 @@
-"""A decoding step's blocks as a CUDA graph, which starts all their kernels in one call.
+"""A decoding step as a CUDA graph, which starts all its kernels in one call.
 
 A graph works on fixed shapes and addresses. So rows and keys are padded to a power of two, and each
 step copies its inputs into the graph's own tensors.
@@ -19,23 +19,17 @@ from heedful.model.cache import Store
 from heedful.model.packing import Group, Ints, Layout
 from heedful.model.scope import Scope
 
-Blocks = Callable[[Tensor, Sequence[Scope]], Tensor]
-
 _FEWEST_KEYS = 128
 _PATIENCE = 4  # steps of one shape, after which it is worth capturing
 _capturing = threading.Lock()
 
 
-def suits(x: Tensor, scopes: Sequence[Scope]) -> bool:
-    """Whether this is a step of one token for each row, on keys and values in a cache."""
-    return _has_graphs(x) and all(
-        scope.store is not None and scope.memory is None and len(scope.layout.key_counts) == len(x)
-        for scope in scopes
-    )
+def serves(x: Tensor) -> bool:
+    return x.is_cuda
 
 
-def run(blocks: Blocks, x: Tensor, scopes: Sequence[Scope]) -> Tensor:
-    """`blocks(x, scopes)`"""
+def run(work: Callable[..., Tensor], x: Tensor, scopes: Sequence[Scope]) -> Tensor:
+    """`work(x, *scopes)`, for one token in each row of a cache."""
     stores = [scope.store for scope in scopes if scope.store]
     known, capacities = _known.get(stores[0]), [store.capacity for store in stores]
     if known is None or known.capacities != capacities:  # a cache that grows moves
@@ -45,12 +39,12 @@ def run(blocks: Blocks, x: Tensor, scopes: Sequence[Scope]) -> Tensor:
     shape = len(rows), *widths
     known.seen[shape] += 1
     if known.seen[shape] <= _PATIENCE:
-        return blocks(x, scopes)
+        return work(x, *scopes)
     chosen = torch.from_numpy(rows).to(x.device)
     padded = [_pad(scope, rows, chosen, width) for scope, width in zip(scopes, widths, strict=True)]
     inputs = [x[chosen], *(tensor for scope in padded for tensor in _tensors(scope))]
     if shape not in known.captured:
-        known.captured[shape] = inputs, *_capture(lambda: blocks(inputs[0], padded), x.device)
+        known.captured[shape] = inputs, *_capture(lambda: work(inputs[0], *padded), x.device)
     places, replay, result = known.captured[shape]
     for place, tensor in zip(places, inputs, strict=True):
         place.copy_(tensor)
@@ -88,27 +82,22 @@ def _pad(scope: Scope, rows: Ints, chosen: Tensor, width: int) -> Scope:
     # Only self-attention writes. The source's store gets an empty list, of a shape that stays.
     store.fresh = store.fresh[chosen] if scope.causal else chosen[:0]
     return replace(
-        scope,
+        scope.with_tokens(lambda x: x[chosen]),
         layout=_Rectangle(scope.layout, rows, width, chosen.device),
         store=store,
-        turns=None if scope.turns is None else scope.turns[chosen],
         bias=None if scope.bias is None else scope.bias.clone(),
     )
 
 
 def _tensors(scope: Scope) -> Iterator[Tensor]:
-    """All that the blocks read of a scope. A graph has only addresses, and keeps nothing alive."""
+    """All that a step reads of a scope. A graph has only addresses, and keeps nothing alive."""
     assert isinstance(scope.layout, _Rectangle) and scope.store is not None
-    found = scope.store.fresh, scope.turns, scope.bias, *vars(scope.layout.group).values()
+    found = scope.store.fresh, *scope.positions, *vars(scope.layout.group).values()
     return (x for x in found if isinstance(x, Tensor))
 
 
 def _power_of_two(least: int) -> int:
     return 1 << (int(least) - 1).bit_length()
-
-
-def _has_graphs(x: Tensor) -> bool:
-    return x.is_cuda and torch.is_inference_mode_enabled()
 
 
 def _capture(work: Callable[[], Tensor], device: torch.device) -> tuple[Callable[[], None], Tensor]:

@@ -1,6 +1,6 @@
-"""Running a stack's blocks from a recording of their kernels, with no Python in between.
+"""Running a part of the model from a recording of its kernels, with no Python in between.
 
-The recording is made from the blocks themselves. Whatever it cannot hold, such as a hook, an
+The recording is made from the modules themselves. Whatever it cannot hold, such as a hook, an
 observer or an operation that has no kernel, makes them run in the ordinary way.
 """
 
@@ -11,6 +11,7 @@ from typing import Any
 from weakref import WeakKeyDictionary, ref
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from heedful import kernels
@@ -20,75 +21,91 @@ from heedful.model.packing import Layout
 from heedful.model.probe import observed
 from heedful.model.scope import Scope
 
-Blocks = Callable[[Tensor, Scope, Scope | None, int], Tensor]  # runs so many of the first blocks
+Work = Callable[..., Tensor]  # of x and the scopes: self-attention's, and cross-attention's if any
 
 _GLOBAL_HOOKS = nn.modules.module._global_forward_hooks, nn.modules.module._global_forward_pre_hooks
+_HOLDERS = nn.ModuleList, nn.Identity
 
 
-def replay(
-    stack: Any, blocks: Blocks, x: Tensor, own: Scope, source: Scope | None, count: int
-) -> Tensor:
-    """`blocks(x, own, source, count)`"""
-    scopes = [own] if source is None else [own, source]
-    served = kernels.serves(x) or graphs.suits(x, scopes)
-    if not (count and served and all(map(_is_plain, scopes))) or observed():
-        return blocks(x, own, source, count)
-    known = _recordings.get(stack)
-    if known is None or not known.holds(stack, own.store):
-        known = _recordings[stack] = _Recordings(stack)
-    if not kernels.serves(x):
-        if not known.plain or stack.training:
-            return blocks(x, own, source, count)
-        return graphs.run(lambda x, s: blocks(x, s[0], source and s[1], count), x, scopes)
-    key = count, own.store and (own.store.dtype,), source is None
-    if key not in known.programs:
-        known.programs[key] = _record(stack, blocks, x, scopes, count) if known.plain else None
-    if (program := known.programs[key]) is None or not _fit(x, scopes):
-        return blocks(x, own, source, count)
-    if source is not None and source.memory is not None:
-        for block in stack.blocks:
-            block.cross.read(source)
-    return program(list(_inputs(stack, x, scopes)))
+def replay_blocks(stack: Any, work: Work, x: Tensor, scopes: Sequence[Scope], count: int) -> Tensor:
+    """`work(x, *scopes)`, which runs the stack's first `count` blocks."""
+    known = _known(stack.blocks, scopes) if count and kernels.serves(x) else None
+    return known.run(count, stack, work, x, scopes) if known else work(x, *scopes)
+
+
+def replay_step(model: Any, work: Work, ids: Tensor, scopes: Sequence[Scope]) -> Tensor:
+    """`work(ids, *scopes)`, which takes one token for each row of a cache through to the scores."""
+    known = _known(model, scopes) if torch.is_inference_mode_enabled() else None
+    if known and graphs.serves(ids) and not model.training:
+        return graphs.run(work, ids, scopes)
+    if known and ids.is_cpu:
+        return known.run(None, model.decoder, work, ids, scopes)
+    return work(ids, *scopes)
+
+
+def _known(module: nn.Module, scopes: Sequence[Scope]) -> "_Recordings | None":
+    """None if a recording could not serve."""
+    if observed() or kernels.is_recording() or not all(map(_is_plain, scopes)):
+        return None
+    known = _recordings.get(module)
+    if known is None or not known.holds(module, scopes[0].store):
+        known = _recordings[module] = _Recordings(module)
+    return known if known.plain else None
 
 
 class _Recordings:
-    """A stack's programs, for as long as its modules and weights stay as they are."""
+    """A module's programs, for as long as its parts and weights stay as they are."""
 
-    def __init__(self, stack: Any) -> None:
-        modules = list(stack.blocks.modules())
+    def __init__(self, module: nn.Module) -> None:
+        modules = list(module.modules())
         self.programs: dict[Hashable, kernels.Program | None] = {}
-        self.blocks, self.checked = stack.blocks, ref(stack)
-        self.attributes = [vars(module) for module in modules]
-        self.registers = [
+        self.checked: Callable[[], object] = ref(module)
+        self.registers: list[dict[Any, Any]] = [
             register
             for m in modules
-            for register in (m._modules, m._parameters, m._forward_hooks, m._forward_pre_hooks)
+            for register in (vars(m), m._modules, m._parameters, *_hooks(m))
         ] + list(_GLOBAL_HOOKS)
-        self.contents = self._contents()
+        self.contents = self._contents()  # kept, so that no other object takes their identities
         self.identities = list(map(id, self.contents))
-        self.plain = not any(_GLOBAL_HOOKS) and all(map(_is_ours, modules[1:]))
+        self.plain = not any(_GLOBAL_HOOKS) and all(map(_is_ours, modules))
 
     def _contents(self) -> list[object]:
-        return list(chain.from_iterable(map(dict.values, (*self.attributes, *self.registers))))
+        return list(chain.from_iterable(map(dict.values, self.registers)))
 
-    def holds(self, stack: Any, store: Store | None) -> bool:
+    def holds(self, module: nn.Module, store: Store | None) -> bool:
         """Looks once for each cache, since its steps must all be those of one model anyway."""
         if store is not None and self.checked() is store:
             return True
-        self.checked = ref(stack if store is None else store)
-        return (
-            stack.blocks is self.blocks
-            and list(map(id, self._contents())) == self.identities
-            and all(program.is_current() for program in self.programs.values() if program)
+        self.checked = ref(module if store is None else store)
+        return list(map(id, self._contents())) == self.identities and all(
+            program.is_current() for program in self.programs.values() if program
         )
+
+    def run(
+        self, name: Hashable, stack: Any, work: Work, x: Tensor, scopes: Sequence[Scope]
+    ) -> Tensor:
+        key = name, *(scope.store and (scope.store.dtype,) for scope in scopes)
+        if key not in self.programs:
+            self.programs[key] = _record(stack, work, x, scopes)
+        if (program := self.programs[key]) is None or not _fit(x, scopes):
+            return work(x, *scopes)
+        if scopes[-1].memory is not None:
+            for block in stack.blocks:
+                block.cross.read(scopes[-1])
+        return program(list(_inputs(stack, x, scopes)))
 
 
 _recordings: WeakKeyDictionary[nn.Module, _Recordings] = WeakKeyDictionary()
 
 
+def _hooks(module: nn.Module) -> tuple[dict[int, Any], ...]:
+    return module._forward_hooks, module._forward_pre_hooks
+
+
 def _is_ours(module: nn.Module) -> bool:
-    changed = module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
-    return type(module).__module__.startswith("heedful.model.") and not changed
+    changed = any(_hooks(module)) or "forward" in vars(module)
+    ours = type(module).__module__.startswith("heedful.model.") or type(module) in _HOLDERS
+    return ours and not changed
 
 
 def _is_plain(scope: Scope) -> bool:
@@ -105,22 +122,20 @@ def _fit(x: Tensor, scopes: Sequence[Scope]) -> bool:
     )
 
 
-def _record(
-    stack: Any, blocks: Blocks, x: Tensor, scopes: Sequence[Scope], count: int
-) -> kernels.Program | None:
+def _record(stack: Any, work: Work, x: Tensor, scopes: Sequence[Scope]) -> kernels.Program | None:
     """No kernel runs meanwhile, so two rows of anything will do."""
-    two, stand_ins = np.array([2]), []
+
+    def two_rows(like: Tensor) -> Tensor:
+        return like.new_zeros(2, *like.shape[1:])
+
+    two, stand_ins, x = np.array([2]), [], two_rows(x)
     for scope in scopes:
         store = None if scope.store is None else Store(4, scope.store.dtype)
         layout = store.reserve(two, two, x.device) if store else Layout.between(two, two)
-        turns = None if scope.turns is None else scope.turns.new_empty(2, scope.turns.shape[1])
-        stand_ins.append(replace(scope, layout=layout, store=store, turns=turns, memory=None))
-    x, (own, source, *_) = x.new_empty(2, stack.config.width), [*stand_ins, None]
-    assert own is not None
+        scope = scope.with_tokens(two_rows)
+        stand_ins.append(replace(scope, layout=layout, store=store, memory=None))
     try:
-        return kernels.Program(
-            lambda: blocks(x, own, source, count), [*_inputs(stack, x, stand_ins)]
-        )
+        return kernels.Program(lambda: work(x, *stand_ins), [*_inputs(stack, x, stand_ins)])
     except kernels.NotRecordable:
         return None
 
@@ -129,7 +144,7 @@ def _inputs(stack: Any, x: Tensor, scopes: Sequence[Scope]) -> Iterator[Tensor]:
     yield x.contiguous()
     for scope, name in zip(scopes, ("attention", "cross"), strict=False):
         yield scope.layout.table
-        yield from (tensor for tensor in (scope.turns, scope.bias) if tensor is not None)
+        yield from scope.positions
         if scope.store is not None:
             yield scope.store.fresh
-            yield from scope.store.pools((getattr(block, name) for block in stack.blocks), x)
+            yield from scope.store.pools(getattr(block, name) for block in stack.blocks)

@@ -1,7 +1,7 @@
 """What an attention layer looks at, and the ways from packed tokens to a form of attention."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -22,10 +22,20 @@ class Scope:
     layout: Layout  # which keys belong to which queries
     causal: bool = False  # hide the future
     memory: Tensor | None = None  # the encoder's output, for cross-attention
-    turns: Tensor | None = None  # rotary positions
+    turns: Tensor | None = None  # rotary positions: [tokens, head_width]
     bias: Tensor | None = None  # relative positions: [heads, distances]
     store: Store | None = None  # the keys and values of earlier steps
     window: int | None = None  # hide keys that are further than this from the query's position
+    vectors: Tensor | None = None  # positions that are added to the embeddings: [tokens, width]
+
+    @property
+    def positions(self) -> list[Tensor]:
+        return [x for x in (self.vectors, self.turns, self.bias) if x is not None]
+
+    def with_tokens(self, choose: Callable[[Tensor], Tensor]) -> "Scope":
+        """The same, with `choose` applied to whatever has a row for each token."""
+        vectors, turns = (None if x is None else choose(x) for x in (self.vectors, self.turns))
+        return replace(self, vectors=vectors, turns=turns)
 
 
 def padded(form: Form, queries: Tensor, keys: Tensor, values: Tensor, scope: Scope) -> Tensor:

@@ -1,6 +1,6 @@
 """Positions and a pile of blocks: an encoder, or with `causal` a decoder."""
 
-from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import torch
@@ -11,7 +11,7 @@ from heedful.model.config import Config
 from heedful.model.layers import Embedding, Norm, dropout
 from heedful.model.positions import RelativeBias, sinusoids_at
 from heedful.model.probe import look
-from heedful.model.replay import replay
+from heedful.model.replay import replay_blocks
 from heedful.model.scope import Scope
 
 
@@ -48,34 +48,35 @@ class Stack(nn.Module):
         if self.segments is not None:
             paired = segments is not None and self.config.segments > 1
             x = x + (self.segments(segments) if paired else self.segments.weight[0])
-        x, own = self._place(x, replace(own, causal=self.causal, window=self.config.window))
+        own = own if own.positions else self.place(own, x.device)
+        if own.vectors is not None:
+            x = x + look(self, "positions", own.vectors.to(x.dtype))
         x = look(self, "input", self.embedding_norm(x))
         if self.training:
             x = dropout(x, self.config.dropout)
-        x = replay(self, self._first_blocks, x, own, source, len(self.blocks) - (rows is not None))
+        count, scopes = len(self.blocks) - (rows is not None), [own, source] if source else [own]
+        x = replay_blocks(self, partial(self._first_blocks, count), x, scopes, count)
         if rows is not None:
             x = self.blocks[-1](x, own, source, rows)
         return look(self, "output", self.final_norm(x))
 
-    def _first_blocks(self, x: Tensor, own: Scope, source: Scope | None, count: int) -> Tensor:
+    def _first_blocks(self, count: int, x: Tensor, *scopes: Scope) -> Tensor:
         for block in islice(self.blocks, count):
-            x = block(x, own, source)
+            x = block(x, *scopes)
         return x
 
-    def _place(self, x: Tensor, own: Scope) -> tuple[Tensor, Scope]:
-        """Add positions to the embeddings, or hand them to attention."""
-        config = self.config
-        if config.positions in ("none", "xl"):  # XLNet's are a part of its score
-            return x, own
+    def place(self, own: Scope, device: torch.device) -> Scope:
+        """Say what self-attention may see, and where its tokens stand. XLNet's score does that."""
+        config, vectors, turns, bias = self.config, None, None, None
         if config.positions == "relative":
-            return x, replace(own, bias=self.relative())
-        positions = torch.from_numpy(own.layout.positions()).to(x.device)
-        count = own.layout.slots.shape[1]
-        if config.positions == "rotary":
-            turns = sinusoids_at(positions, count, config.head_size, config.rotary_base)
-            return x, replace(own, turns=turns)
-        if config.positions == "sinusoidal":
-            vectors = sinusoids_at(positions, count, config.width).to(x.dtype)
-        else:
-            vectors = self.positions(positions + config.position_offset)
-        return x + look(self, "positions", vectors), own
+            bias = self.relative()
+        elif config.positions not in ("none", "xl"):
+            positions = torch.from_numpy(own.layout.positions()).to(device)
+            count = own.layout.slots.shape[1]
+            if config.positions == "rotary":
+                turns = sinusoids_at(positions, count, config.head_size, config.rotary_base)
+            elif config.positions == "sinusoidal":
+                vectors = sinusoids_at(positions, count, config.width)
+            else:
+                vectors = self.positions(positions + config.position_offset)
+        return Scope(own.layout, self.causal, None, turns, bias, own.store, config.window, vectors)

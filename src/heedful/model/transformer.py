@@ -11,9 +11,10 @@ from heedful.errors import HeedfulError
 from heedful.model.cache import Cache
 from heedful.model.config import Config
 from heedful.model.heads import Head
-from heedful.model.layers import Embedding
+from heedful.model.layers import Embedding, device_of
 from heedful.model.packing import Ints, Layout, Packed
 from heedful.model.patches import Patches
+from heedful.model.replay import replay_step
 from heedful.model.scope import Scope
 from heedful.model.stack import Stack
 
@@ -85,8 +86,25 @@ class Transformer(nn.Module):
             cross = self._cross_scope(own.layout, source, cache, device)
         return self.decoder(self.decoder_embedding(tokens.ids), own, cross)
 
+    def advance(self, tokens: Ints, cache: Cache) -> Tensor:
+        """`head(decode(...))` for one more token in each of the cache's rows, in a single call."""
+        ones, device = np.ones_like(cache.own.lengths), cache.own.fresh.device
+        listed, size = tokens.tolist(), self.config.decoder_vocabulary or self.config.vocabulary
+        if len(listed) != len(ones) or not 0 <= min(listed) <= max(listed) < size:
+            raise ValueError(f"expected {len(ones)} tokens of the vocabulary")
+        self._require_room([1], [max(cache.own.lengths.tolist())])
+        own = Scope(cache.own.reserve(ones, ones, device), store=cache.own)
+        scopes = [self.decoder.place(own, device)]
+        if self.config.encoder_layers:
+            scopes.append(self._cross_scope(own.layout, None, cache, device))
+        ids = torch.from_numpy(tokens.astype(np.int64)).to(device)
+        return replay_step(self, self._step, ids, scopes)
+
+    def _step(self, ids: Tensor, *scopes: Scope) -> Tensor:
+        return self.head(self.decoder(self.decoder_embedding(ids), *scopes))
+
     def new_cache(self) -> Cache:
-        return Cache(dtype=self.cache_dtype)
+        return Cache(4096 if device_of(self).type == "cpu" else 1024, self.cache_dtype)
 
     @property
     def cache_bytes_per_token(self) -> int:
@@ -110,7 +128,7 @@ class Transformer(nn.Module):
         store = cache.memory if cache else None
         return Scope(layout, memory=memory, store=store, window=self.config.window)
 
-    def _require_room(self, counts: Ints, earlier: Iterable[int] = ()) -> None:
+    def _require_room(self, counts: Iterable[int], earlier: Iterable[int] = ()) -> None:
         """Only a table of learned positions has an end."""
         if self.config.positions != "learned":
             return
