@@ -23,14 +23,18 @@ class _Batch:
         self.step, self.rules, self.live = step, rules, Beams(rules)
         self.parents = self.tokens = np.zeros(0, np.int64)
 
-    def advance(self, new: Sequence[Beam] = ()) -> None:
+    @torch.inference_mode()
+    def advance(self, new: Sequence[Beam] = (), until_one_ends: bool = False) -> None:
         if new:
             self.live.begin(new)
-        draws = [beam.random.random() for beam in self.live.beams if beam.random]
-        with torch.inference_mode():
+        count = len(self.live.beams)
+        while len(self.live.beams) == count:
+            draws = [beam.random.random() for beam in self.live.beams if beam.random]
             logits = self.step(self.parents, self.tokens, [beam.request for beam in new])
             options = choices(logits, self.live, self.rules, draws)
-        self.parents, self.tokens = self.live.extend(options)
+            self.parents, self.tokens = self.live.extend(options)
+            if not until_one_ends:
+                break
 
 
 def search(
@@ -61,7 +65,7 @@ def search(
         if not new and not batch.live.beams:
             return
         in_order += new
-        batch.advance(new)
+        batch.advance(new, until_one_ends=not new)  # till then, there will be no room either
         while in_order and in_order[0].over:
             yield in_order.popleft().finished
 

@@ -42,7 +42,7 @@ def linear(
     if depth % MULTIPLE or not weight.is_contiguous():
         raise ValueError(f"weights must be contiguous, their depth a multiple of {MULTIPLE}")
     return launch_product(
-        _float_product, x, depth, width, bias, activation, address(weight, width, depth)
+        _float_product, x, depth, width, bias, activation, address(weight, width, depth), cuts=4
     )
 
 

@@ -39,7 +39,9 @@ def linear_int8(
     """The product with 8-bit weights, for x [rows, depth]."""
     columns = weight.columns.data_ptr() if isinstance(weight, Int8Table) else 0
     weights = weight.panels.data_ptr(), weight.scales.data_ptr(), columns, columns != 0
-    return launch_product(_int8_product, x, weight.depth, weight.width, bias, activation, *weights)
+    return launch_product(
+        _int8_product, x, weight.depth, weight.width, bias, activation, *weights, cuts=1
+    )
 
 
 @kernel(**PRODUCT, panels=BYTES, scales=FLOATS, columns=FLOATS, standardised=INT)

@@ -24,7 +24,7 @@ COMPACT = torch.float16 if CONVERTS_HALVES else torch.float32
 _WORTH_SHARING = 50_000
 
 # While a program is being recorded, calls go into this list and are not run.
-recording: ContextVar[list[tuple["Kernel", tuple[float, ...]]] | None] = ContextVar(
+recording: ContextVar[list[tuple["Kernel", int, tuple[float, ...]]] | None] = ContextVar(
     "recording", default=None
 )
 
@@ -75,22 +75,23 @@ class Kernel:
     """Compiled on first use. Callers pass the fields in order, pointers as addresses."""
 
     def __init__(self, function: Callable[..., None], fields: dict[str, Any]) -> None:
-        assert len(fields) < team.WORDS
+        assert 2 + len(fields) <= team.WORDS
         self.function, self.fields = function, fields
-        self.layout = struct.Struct("q" + "".join("qd"[kind is REAL] for kind in fields.values()))
+        self.layout = struct.Struct("qq" + "".join("qd"[kind is REAL] for kind in fields.values()))
         self._rows = list(fields).index("rows")
 
     @functools.cached_property
     def entry(self) -> int:
         return entry_of(self.function, *self.fields.items())
 
-    def __call__(self, *arguments: Any, work: int) -> None:
+    def __call__(self, *arguments: Any, work: int, cuts: int = 1) -> None:
+        """`work` counts multiplications. Each thread's share is cut in at least `cuts` parts."""
         if (calls := recording.get()) is not None:
-            calls.append((self, arguments))
+            calls.append((self, cuts, arguments))
             return
         threads = threads_for(work)
         plan = team.new_plan(1, arguments[self._rows], threads)
-        self.layout.pack_into(plan.data, plan.strides[0], self.entry, *arguments)
+        self.layout.pack_into(plan.data, plan.strides[0], self.entry, cuts, *arguments)
         team.run(plan, threads)
 
     def with_halves(self, *names: str) -> "Kernel":

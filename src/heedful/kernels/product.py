@@ -7,9 +7,11 @@ from torch import Tensor
 from heedful.kernels.activations import NAMES
 from heedful.kernels.compiling import FLOATS, INT, helper, inlined
 from heedful.kernels.launch import address, share
+from heedful.kernels.team import MOST_CUTS
 from heedful.kernels.tiles import PANEL
 from heedful.kernels.vector import LANES, shifted, splat, store
 
+WIDE = 8192  # outputs, as over a vocabulary: each part takes its own columns of many rows
 PRODUCT = {
     "x": FLOATS,
     "x_stride": INT,
@@ -32,6 +34,7 @@ def launch_product(
     bias: Tensor | None,
     activation: str | None,
     *weights: int,
+    cuts: int,
 ) -> Tensor:
     rows, padded = x.shape[0], -(-width // PANEL) * PANEL
     out = x.new_empty((rows, padded))
@@ -39,6 +42,7 @@ def launch_product(
         *(address(x, rows, depth), x.stride(0), rows, depth, width, out.data_ptr(), padded),
         *(address(bias, width), bias is not None, NAMES.index(activation), *weights),
         work=rows * depth * width,
+        cuts=MOST_CUTS if width >= WIDE else cuts,
     )
     return out if padded == width else out[:, :width]
 
@@ -46,7 +50,7 @@ def launch_product(
 @helper
 def portion(job: Any, part: int, parts: int, least: int) -> tuple[int, int, int, int]:
     """A part's rows and columns. The rows are divided only as far as `least` at a time."""
-    bands = parts
+    bands, least = parts, max(least, 400) if job.width >= WIDE else least
     while bands > 1 and (job.rows < least * bands or parts % bands):
         bands -= 1
     spans = parts // bands

@@ -51,18 +51,18 @@ class Program:
         origins = {_origin(x): number for number, x in enumerate([result, *inputs], 2)}
         pointers = [
             (step, word, seen.tensors[value])
-            for step, (kernel, arguments) in enumerate(calls)
+            for step, (kernel, _, arguments) in enumerate(calls)
             for word, (kind, value) in enumerate(
-                zip(kernel.fields.values(), arguments, strict=True), 1
+                zip(kernel.fields.values(), arguments, strict=True), 2
             )
             if isinstance(kind, types.CPointer) and value
         ]
         sizes = {start: x[0].nbytes for start, x in seen.buffers.items() if start not in origins}
         places, self.row_bytes = _arrange([(step, _origin(x)) for step, _, x in pointers], sizes)
         patches, self.constants = [], []
-        for step, (kernel, arguments) in enumerate(calls):
-            kernel.layout.pack_into(self.steps[step], 0, kernel.entry, *arguments)
-            patches.append((step, 1 + list(kernel.fields).index("rows"), 0, 0, 1))
+        for step, (kernel, cuts, arguments) in enumerate(calls):
+            kernel.layout.pack_into(self.steps[step], 0, kernel.entry, cuts, *arguments)
+            patches.append((step, 2 + list(kernel.fields).index("rows"), 0, 0, 1))
         for step, word, x in pointers:
             start = _origin(x)
             if start in origins:

@@ -23,17 +23,18 @@ from numpy.typing import NDArray
 from heedful.kernels.compiling import INT, entry_of
 from heedful.kernels.vector import I64, address_of, shifted
 
-WORDS = 32  # of a step: the kernel's address, and then its job
-_HEADER = tuple((name, INT) for name in ("steps", "stride", "parts", "threads", "rest", "arrived"))
+WORDS = 26  # of a step: the kernel's address, its cuts, and then its job
+MOST_CUTS = 8  # parts for each thread. More even out the threads, but each part has its setting up
+_HEADER = tuple((name, INT) for name in ("steps", "stride", "cuts", "threads", "rest", "arrived"))
 _ROWS_IN_A_PART = 64
 _PATIENCE = 20_000  # looks at an unfinished step, after which its thread has probably lost its core
 
 
 def new_plan(steps: int, rows: int, threads: int) -> NDArray[np.int64]:
     """A header, and then a row for each step: its WORDS, the parts done, and the parts begun."""
-    parts = threads * min(8, rows // (threads * _ROWS_IN_A_PART) or 1)
-    plan = np.zeros((1 + steps, WORDS + parts + 16), np.int64)
-    plan[0, :5] = steps, plan.shape[1], parts, threads, _give_way()
+    cuts = min(MOST_CUTS, rows // (threads * _ROWS_IN_A_PART))
+    plan = np.zeros((1 + steps, WORDS + threads * MOST_CUTS + 8), np.int64)
+    plan[0, :5] = steps, plan.shape[1], cuts, threads, _give_way()
     return plan
 
 
@@ -54,15 +55,17 @@ def run(plan: NDArray[np.int64], threads: int) -> None:
 
 def _work(header: Any, _: int, __: int) -> None:
     """A thread waits for parts, never for threads, so any number of threads may turn up."""
-    step, parts, stride = address_of(header), header.parts, header.stride
-    first = _increment(shifted(step, len(_HEADER) - 1)) * parts // header.threads
+    step, threads, stride = address_of(header), header.threads, header.stride
+    thread = _increment(shifted(step, len(_HEADER) - 1))
     for _ in range(header.steps):
         step = shifted(step, stride)
-        done = shifted(step, WORDS)
-        for turn in range(first, first + parts):
-            begun = shifted(done, 1 + turn % parts)
+        done, cuts = shifted(step, WORDS), max(header.cuts, step[1])
+        first, parts = thread * cuts, threads * cuts
+        for turn in range(parts):  # its own from the front, and then the others' from the back
+            part = (first + (turn if turn < cuts else parts + cuts - 1 - turn)) % parts
+            begun = shifted(done, 1 + part)
             if not _read(begun) and not _increment(begun):
-                _call(step[0], shifted(step, 1), turn % parts, parts)
+                _call(step[0], shifted(step, 2), part, parts)
                 _increment(done)
         looks = 0
         while _read(done) < parts:

@@ -4,7 +4,7 @@ They stay in the slot that they were first written to. A table lists each row's 
 share their common past, and reordering, dropping or adding rows only rewrites the table.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,14 @@ class Store:
         self.fresh = torch.zeros(0, dtype=torch.int64)  # the slots that were reserved last
         self._unused = np.zeros(0, np.int64)
         self._layers: dict[Hashable, tuple[Tensor, ...]] = {}
+        self._constants: dict[Hashable, Tensor] = {}
         self._all: list[Tensor] = []
+
+    def once(self, compute: Callable[[], Tensor]) -> Tensor:
+        """What is the same at every step."""
+        if compute not in self._constants:
+            self._constants[compute] = compute()
+        return self._constants[compute]
 
     def select(self, rows: Ints) -> None:
         self.lengths, self.table = self.lengths[rows], self.table[rows]

@@ -69,14 +69,14 @@ class Stack(nn.Module):
         """Say what self-attention may see, and where its tokens stand. XLNet's score does that."""
         config, vectors, turns, bias = self.config, None, None, None
         if config.positions == "relative":
-            bias = self.relative()
+            bias = own.store.once(self.relative) if own.store else self.relative()
         elif config.positions not in ("none", "xl"):
-            positions = torch.from_numpy(own.layout.positions()).to(device)
-            count = own.layout.slots.shape[1]
+            positions = torch.from_numpy(own.layout.positions() + config.position_offset).to(device)
+            count = own.layout.slots.shape[1] + config.position_offset
             if config.positions == "rotary":
                 turns = sinusoids_at(positions, count, config.head_size, config.rotary_base)
             elif config.positions == "sinusoidal":
                 vectors = sinusoids_at(positions, count, config.width)
             else:
-                vectors = self.positions(positions + config.position_offset)
+                vectors = self.positions(positions)
         return Scope(own.layout, self.causal, None, turns, bias, own.store, config.window, vectors)
