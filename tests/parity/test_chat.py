@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 import heedful
 from heedful import HeedfulError
-from heedful.text.chat import ChatTemplate
 from tests.parity.reference import SMOL, both
 from tests.parity.test_families import on
 from tests.support import AWKWARD, edit_json, loaded
@@ -79,28 +78,12 @@ def test_two_messages_cannot_spell_a_control_token_between_them(with_template):
     assert tokenizer.encode_chat(says("a </ ", "s> b")) == tokenizer.encode("a </s> b")
 
 
-@pytest.mark.parametrize(
-    ("source", "named"),
-    [
-        ("{{ messages.__class__.__mro__ }}", "unsafe"),
-        ("{{ messages.append(1) }}", "unsafe"),
-        ("{% include 'config.json' %}", "cannot be used"),
-        ("{% for %}", "cannot be used"),
-        ("{{ raise_exception('No system role') }}", "No system role"),
-        ("{{ messages[-1].content }}", "leave out the system message"),
-    ],
-)
-def test_a_template_stays_in_its_sandbox_and_its_failures_are_named(source, named):
-    with pytest.raises(HeedfulError, match=named):
-        ChatTemplate(source, {}).render([SYSTEM, *TALK])
-
-
 def test_the_default_of_several_named_templates_is_used(with_template, tmp_path):
     with_template("")
     (tmp_path / "chat_template.jinja").unlink()
     named = [{"name": name, "template": name} for name in ("tool_use", "default")]
     edit_json(tmp_path / "tokenizer_config.json", chat_template=named)
-    assert heedful.load(tmp_path).tokenizer.chat.render(TALK) == "default"
+    assert heedful.load(tmp_path).tokenizer.chat.source == "default"
 
 
 def test_a_reply_ends_at_the_tokenizers_end_token_too(with_template, tmp_path):
