@@ -1,5 +1,7 @@
 """Fine-tuning every family, and exporting the result to `transformers`."""
 
+import itertools
+import json
 import shutil
 
 import pytest
@@ -142,3 +144,24 @@ def test_a_base_of_the_wrong_arrangement_and_an_export_from_nothing_are_refused(
         )
     with pytest.raises(heedful.HeedfulError, match="from nothing"):
         heedful.export(train("classify", tmp_path, steps=1).out, out=tmp_path / "out")
+
+
+@pytest.mark.parametrize(("family", "row"), [("Bert", 0), ("XLNet", -1)])
+def test_a_model_learns_to_give_no_answer_by_pointing_at_cls(tmp_path, family, row):
+    build(tmp_path / "base", family)
+    rows = []
+    for context in map(",".join, itertools.product("bcdX", repeat=3)):
+        if context.count("X") > 1:
+            continue
+        answers = [{"text": "X", "answer_start": i} for i, c in enumerate(context) if c == "X"]
+        rows.append({"question": "?", "context": context, "answers": answers})
+    (data := tmp_path / "squad.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    options = dict(base=tmp_path / "base", steps=60, learning_rate=0.01, device="cpu", quiet=True)
+    model = heedful.train("answer", data, out=tmp_path / "model", **options).out
+    found, none = heedful.answer([("?", "d,X,b"), ("?", "d,c,b")], model=model)
+    assert (found.text, none.text) == ("X", "")
+    assert heedful.answer("?", context="d,c,b", model=model, always=True).text
+    assert heedful.evaluate(data, model=model)["exact_match"] == 1
+    module, tokenizer = exported(model, tmp_path)
+    inputs = tokenizer("?", "d,c,b", return_tensors="pt", return_token_type_ids=True)
+    assert (starts := module(**inputs).start_logits[0]).max() == starts[row]

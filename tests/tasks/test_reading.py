@@ -38,6 +38,13 @@ def test_the_tail_of_a_long_text_counts_for_answer(sentences):
     assert result.text == context[result.start : result.end] == "Zorvathia Quillmere"
 
 
+def test_there_is_no_answer_if_every_window_says_so_unless_one_is_demanded():
+    context = FILLER + "The council voted to restore the lighthouse."
+    result = run("answer", "Who won the cup?", context=context)
+    assert (result.text, result.start, result.end) == ("", 0, 0) and result.score > 0.5
+    assert run("answer", "Who won the cup?", context=context, always=True).text
+
+
 def test_names_at_a_windows_edge_and_beyond_are_each_tagged_once():
     sentence, tokenizer = "It was a day like any other day. ", loaded("tag").tokenizer
     before = sentence * 56 + "Then we went to see "

@@ -126,7 +126,9 @@ def judge_questions(
     """SQuAD's exact match and F1."""
     examples = _listed(examples)
     asked = ((example.question, example.context) for example in examples)
-    found = [result.text for result in answer.each(asked, model=model, batch_size=batch_size)]
+    always = all(example.answers for example in examples)  # as in SQuAD 1.1
+    results = answer.each(asked, model=model, always=always, batch_size=batch_size)
+    found = [result.text for result in results]
     true = [[text for text, _ in example.answers] for example in examples]
     return metrics.answers(found, true) | {"examples": len(examples)}
 

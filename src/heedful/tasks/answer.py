@@ -10,6 +10,7 @@ from torch import Tensor
 
 from heedful.defaults import MODELS
 from heedful.errors import HeedfulError, require_count
+from heedful.model import Config
 from heedful.tasks.job import (
     Job,
     ModelOrName,
@@ -27,7 +28,7 @@ WINDOW = 384  # tokens; SQuAD models are fine-tuned on this many, and overlook a
 
 @dataclass(frozen=True)
 class Answer:
-    text: str  # context[start:end]
+    text: str  # context[start:end]; empty if the model finds no answer there
     start: int
     end: int
     score: float  # the probability of this start times that of this end
@@ -40,9 +41,14 @@ def answer(
     context: str | None = None,
     model: ModelOrName = None,
     max_tokens: int = 30,
+    always: bool = False,
     batch_size: int | None = None,
 ) -> Iterator[Answer]:
-    """Answer each question from `context`, or each (question, context) pair from its own."""
+    """Answer each question from `context`, or each (question, context) pair from its own.
+
+    The answer is empty if the model ranks "no answer" above every span, as those that were trained
+    on SQuAD 2.0 can. With `always`, it is the best span even so.
+    """
     require_count("max_tokens", max_tokens)
     shared = () if context is None else (checked(context, "context"),)
     loaded = resolve(model, MODELS["answer"])
@@ -70,31 +76,46 @@ def answer(
 
     def compute(batch: list[View]) -> list[Tensor]:
         logits = head_scores(loaded, batch, lambda _: slice(None))
-        return [_best_span(*pair, max_tokens) for pair in zip(batch, logits, strict=True)]
+        row = no_answer_row(loaded.config)
+        return [_choices(*pair, row, max_tokens) for pair in zip(batch, logits, strict=True)]
 
     planned = map(plan, strings_or_pairs(questions))
     for (passage, offsets, places), found in read(loaded, planned, compute, batch_size):
         if not found:
             yield Answer("", 0, 0, 0.0)
             continue
-        _, score, first, last = max(span.tolist() for span in found)
+        spans, nothings = torch.stack(found).unbind(1)
+        best, score, first, last = max(spans.tolist())
+        against, doubt, *_ = min(nothings.tolist())  # windows without the answer all favour none
+        if against > best and not always:
+            yield Answer("", 0, 0, doubt)
+            continue
         start, end = _whole_words(offsets[int(first)][0], offsets[int(last)][1], places)
         yield Answer(passage[start:end], start, end, score)
 
 
-def _best_span(view: View, logits: Tensor, longest: int) -> Tensor:
-    """Its summed logits, which windows compete on; its probability; its first and last token."""
+def no_answer_row(config: Config) -> int:
+    """Where a model points if its window holds no answer: at [CLS], which XLNet puts last."""
+    return -1 if config.summary == "last" else 0
+
+
+def _choices(view: View, logits: Tensor, no_answer: int, longest: int) -> Tensor:
+    """A row for the window's best span, and one for no answer.
+
+    Each holds the summed logits, which windows compete on, the probability, and the first and the
+    last token.
+    """
     tokens = view.windows[1].read
-    inside = logits[view.rows(tokens, text=1)].double()
-    totals = torch.cat([logits[:1], inside]).logsumexp(0).sum()  # the first row means "no answer"
+    inside, nothing = logits[view.rows(tokens, text=1)].double(), logits[no_answer].double()
+    totals = torch.cat([nothing[None], inside]).logsumexp(0).sum()
     lengths = torch.arange(len(inside)) - torch.arange(len(inside))[:, None]
     sums = (inside[:, :1] + inside[:, 1]).masked_fill(
         (lengths < 0) | (lengths >= longest), -torch.inf
     )
     first, last = divmod(int(sums.argmax()), len(inside))
-    best = float(sums[first, last])
-    result = best, float((best - totals).exp()), tokens.start + first, tokens.start + last
-    return torch.tensor(result, dtype=torch.float64)
+    scores = torch.stack([sums[first, last], nothing.sum()])
+    places = torch.tensor([[first, last], [0, 0]]) + tokens.start
+    return torch.column_stack([scores, (scores - totals).exp(), places])
 
 
 def _whole_words(start: int, end: int, places: list[Slice]) -> Slice:

@@ -20,7 +20,7 @@ from heedful.data.examples import (
 from heedful.data.labels import scores
 from heedful.evaluation.judges import judge_labelled, judge_questions, judge_tagged, rate_labels
 from heedful.evaluation.records import Record
-from heedful.tasks.answer import WINDOW
+from heedful.tasks.answer import WINDOW, no_answer_row
 from heedful.tasks.classify import classify, problem
 from heedful.tasks.reading import View, views
 from heedful.text.sentences import first_tokens
@@ -136,7 +136,7 @@ class Answer(_Labels):
         return [example.context, example.question]
 
     def records(self, examples: Iterable[Question]) -> Iterator[Record]:
-        """A window that does not hold the whole answer points at its first token instead."""
+        """A window that does not hold the whole answer points at [CLS] instead."""
         locate = functools.lru_cache(maxsize=1)(self.tokenizer.locate)
         for example in examples:
             ids, offsets = locate(example.context)
@@ -148,7 +148,8 @@ class Answer(_Labels):
             for view in views(
                 self.model, [self.tokenizer.encode(example.question), ids], self.window
             ):
-                read, span = view.windows[1].read, slice(0, 0)
+                row = no_answer_row(self.model.config) % len(view.input.ids)
+                read, span = view.windows[1].read, slice(row, row)
                 if inside and read.start <= inside[0] and inside[-1] < read.stop:
                     span = view.rows(slice(inside[0], inside[-1]), text=1)
                 yield self.record(view, [span.start, span.stop])
