@@ -20,7 +20,7 @@ Text = str | tuple[str, str]  # or a pair
 _DOES = {
     "generate": "write text",
     "fill": "fill masks",
-    "classify": "classify texts",
+    "classify": "classify",
     "tag": "tag words",
     "answer": "answer questions",
 }

@@ -80,6 +80,10 @@ def open_picture(picture: Picture) -> Image.Image:
                 return _as_shown(image)
     except Image.UnidentifiedImageError:
         reason = f"it is damaged, or in none of the formats {', '.join(_FORMATS)}"
+        if str(picture).lower().endswith((".heic", ".heif")):
+            reason = "HEIC is not implemented. Export it as a JPEG"
+    except IsADirectoryError:
+        reason = 'it is a folder. Give its files, as in Path(folder).glob("*.jpg")'
     except MemoryError:
         raise
     except Exception as error:  # each decoder fails in its own way
