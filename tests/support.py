@@ -10,10 +10,13 @@ from pathlib import Path
 
 import pytest
 import safetensors.torch
+import torch
+from huggingface_hub import snapshot_download
 
 import heedful
 from heedful.checkpoints.families import family_of
-from heedful.checkpoints.model import describe
+from heedful.checkpoints.files import TOKENIZER_FILES
+from heedful.checkpoints.model import describe, from_description
 from heedful.defaults import MODELS
 from heedful.model import Transformer
 
@@ -46,6 +49,15 @@ def loaded(name, precision="float32"):
     if name in MODELS:
         return loaded(MODELS[name], precision)
     return heedful.load(name, precision=precision, device="cpu")
+
+
+@functools.cache
+def weightless(name):
+    """A real checkpoint for its tokenizer's sake, without the download of its weights."""
+    folder = Path(snapshot_download(name, allow_patterns=["config.json", *TOKENIZER_FILES]))
+    with torch.device("meta"):
+        module = Transformer(describe(folder).config)
+    return from_description(str(folder), folder, describe(folder), module)
 
 
 def edit_json(path, **changes):

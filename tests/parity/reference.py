@@ -10,12 +10,17 @@ import transformers
 
 from heedful.checkpoints.files import find
 from heedful.model import Packed
-from tests.support import loaded
+from tests.support import loaded, weightless
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TOKENIZER_ONLY = [  # their weights would take 2 GB, and are laid out like others that are tested
+    "google-bert/bert-base-cased",
+    "FacebookAI/xlm-roberta-base",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+]
 TEXTS = [
     "The old lighthouse keeper climbed the stairs every evening, although no ships came any more.",
     "Thanks",
@@ -81,7 +86,7 @@ class Both:
 
 @functools.cache
 def both(name):
-    ours = loaded(str(name))
+    ours = weightless(name) if name in TOKENIZER_ONLY else loaded(str(name))
     return Both(find(ours.name), ours)
 
 

@@ -8,7 +8,14 @@ from torch.nn.functional import kl_div
 
 import heedful
 from heedful.model import Cache, Packed
-from tests.parity.reference import SMOL, TEXTS, Both, assert_same_logprobs, assert_within
+from tests.parity.reference import (
+    SMOL,
+    TEXTS,
+    TOKENIZER_ONLY,
+    Both,
+    assert_same_logprobs,
+    assert_within,
+)
 from tests.support import AWKWARD, GPT2, T5
 
 REWRITERS = [T5, "google/flan-t5-small", "facebook/bart-base", "marian", "marian-separate"]
@@ -16,9 +23,7 @@ REWRITERS += ["pegasus"]
 WRITERS = [GPT2, "openai-community/gpt2", SMOL, "llama", *REWRITERS]
 MASKED = [
     "google-bert/bert-base-uncased",
-    "google-bert/bert-base-cased",
     "FacebookAI/roberta-base",
-    "FacebookAI/xlm-roberta-base",
     "distilbert/distilbert-base-uncased",
 ]
 READERS = [*MASKED, "xlnet"]
@@ -27,7 +32,6 @@ FINE_TUNED = [
     "tag",
     "answer",
     "embed",
-    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     "intfloat/e5-small-v2",
     "cross-encoder/ms-marco-MiniLM-L6-v2",
 ]
@@ -56,12 +60,12 @@ def their_search(pair, text, **options):
     return cut, found.get("sequences_scores")
 
 
-@on(WRITERS + READERS + FINE_TUNED)
+@on(WRITERS + READERS + FINE_TUNED + TOKENIZER_ONLY)
 def test_token_ids_are_equal_on_awkward_text(pair):
     assert [pair.ids(text) for text in AWKWARD] == pair.tokenizer(AWKWARD)["input_ids"]
 
 
-@on(WRITERS + READERS)
+@on(WRITERS + READERS + TOKENIZER_ONLY)
 @settings(max_examples=60)
 @given(text=st.text(st.characters(codec="utf-8") | st.sampled_from(" \n.aé猫\u0301"), max_size=30))
 def test_token_ids_are_equal_on_any_text(pair, text):
@@ -70,7 +74,7 @@ def test_token_ids_are_equal_on_any_text(pair, text):
     assert pair.ids(text) == pair.tokenizer(text)["input_ids"]
 
 
-@on(WRITERS + READERS + FINE_TUNED)
+@on(WRITERS + READERS + FINE_TUNED + TOKENIZER_ONLY)
 def test_pairs_are_wrapped_alike(pair):
     ours = pair.ours.tokenizer.wrap(*map(pair.ours.tokenizer.encode, TEXTS[:2]))
     theirs = pair.tokenizer(*TEXTS[:2], return_token_type_ids=True)
@@ -165,7 +169,7 @@ def test_fill_offers_the_same_candidates(pair):
     assert_within([candidate.score for candidate in ours], theirs.values)
 
 
-@on(["google-bert/bert-base-cased", "FacebookAI/roberta-base"])
+@on(["google-bert/bert-base-uncased", "FacebookAI/roberta-base"])
 def test_a_word_of_several_tokens_has_their_probabilities_from_the_left(pair):
     text = "The Ninja Turtles are Leonardo, Raphael, Michelangelo and [MASK]."
     (found,) = heedful.fill(text, model=pair.ours, top_k=20, max_tokens=3).candidates

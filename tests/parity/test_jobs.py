@@ -49,18 +49,11 @@ def test_the_answer_lies_between_the_best_start_and_end():
     assert_within(result.score, first.values * last.values)
 
 
-@pytest.mark.parametrize(
-    ("name", "normalised"),
-    [
-        ("embed", True),
-        ("intfloat/e5-small-v2", True),
-        ("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", False),
-    ],
-)
-def test_sentence_encoders_give_the_same_vectors(name, normalised):
+@pytest.mark.parametrize("name", ["embed", "intfloat/e5-small-v2"])
+def test_sentence_encoders_give_the_same_vectors(name):
     pair = both(name)
     means = torch.stack([run(pair, text).last_hidden_state[0].mean(0) for text in TEXTS])
-    expected = torch.nn.functional.normalize(means) if normalised else means
+    expected = torch.nn.functional.normalize(means)
     assert_within(heedful.embed(TEXTS, model=pair.ours), expected, 1e-4)
 
 

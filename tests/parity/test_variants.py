@@ -290,6 +290,8 @@ def test_sentence_encoders_pool_project_and_normalise_as_they_specify(tmp_path, 
     states = module(**inputs(both(tmp_path), TEXTS[0])[1]).last_hidden_state[0]
     expected = torch.nn.functional.normalize(dense(pool(states)).tanh(), dim=0)
     assert_within(heedful.embed(TEXTS[0], model=tmp_path), expected, 1e-5)
+    (tmp_path / "modules.json").write_text(json.dumps(steps[:2]))
+    assert_within(heedful.embed(TEXTS[0], model=tmp_path), pool(states), 1e-5)
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from heedful.text.portions import portions
-from tests.support import AWKWARD, GPT2, T5, loaded
+from tests.support import AWKWARD, GPT2, T5, loaded, weightless
 
-KINDS = [GPT2, T5, "classify", "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"]
+KINDS = [
+    GPT2,
+    T5,
+    "distilbert/distilbert-base-uncased",
+    "FacebookAI/roberta-base",
+    "FacebookAI/xlm-roberta-base",
+]
 
 
 @given(st.just("ready , set !") | st.text())
@@ -19,7 +25,7 @@ def test_gpt2_gives_any_text_back_unchanged(text):
 
 @pytest.mark.parametrize("name", KINDS)
 def test_the_spelling_of_a_control_token_is_ordinary_text(name):
-    tokenizer = loaded(name).tokenizer
+    tokenizer = weightless(name).tokenizer
     controls = set(tokenizer.controls.values()) - {tokenizer.unknown}
     assert controls
     for spelling in tokenizer.controls:
@@ -28,14 +34,14 @@ def test_the_spelling_of_a_control_token_is_ordinary_text(name):
 
 @pytest.mark.parametrize("name", KINDS)
 def test_trusted_text_may_spell_control_tokens(name):
-    tokenizer = loaded(name).tokenizer
+    tokenizer = weightless(name).tokenizer
     assert tokenizer.encode_controls("".join(tokenizer.controls)) == [*tokenizer.controls.values()]
 
 
 @pytest.mark.parametrize("name", KINDS)
 def test_a_long_text_is_encoded_in_portions_to_the_tokens_of_the_whole(name):
     pieces = random.Random(0).choices([*AWKWARD, "word ", "好，猫。好"], k=3000)
-    text, tokenizer = "".join(pieces), loaded(name).tokenizer
+    text, tokenizer = "".join(pieces), weightless(name).tokenizer
     whole = tokenizer.backend.encode(text, add_special_tokens=False)
     assert len(list(portions(text, tokenizer.encode))) > 5
     assert tokenizer.locate(text) == (whole.ids, whole.offsets)
@@ -55,7 +61,7 @@ def test_a_copied_tokenizer_still_reads_control_tokens_as_text():
 @pytest.mark.parametrize("name", KINDS)
 def test_offsets_slice_the_original_text(name):
     text = "🦉 ﬁ  café Zorvathia"
-    _, offsets = loaded(name).tokenizer.locate(text)
+    _, offsets = weightless(name).tokenizer.locate(text)
     start = text.index("Z")
     pieces = {(max(first, start), last) for first, last in offsets if last > start}
     assert {place for piece in pieces for place in range(*piece)} == set(range(start, len(text)))
