@@ -1,8 +1,7 @@
 """The commands that read text or pictures, and say something of them."""
 
 import dataclasses
-import os
-from itertools import tee
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +9,14 @@ import heedful
 from heedful.cli.columns import Layout
 from heedful.cli.items import Items
 from heedful.cli.options import Files, Running
+from heedful.cli.pictures import classify_pictures, named_pictures
 from heedful.cli.results import one_line, write, write_array, write_columns
+from heedful.data.folders import names_picture
 from heedful.data.labels import composed
 from heedful.data.lines import read_whole
 from heedful.data.offsets import as_saved
 from heedful.data.rows import suffix
-from heedful.defaults import MODELS, PICTURE_MODEL, PICTURE_SUFFIXES
+from heedful.defaults import MODELS, PICTURE_MODEL
 from heedful.errors import HeedfulError
 
 _FILES, _RUNNING, _LAYOUT = Files(), Running(), Layout()
@@ -40,7 +41,7 @@ def classify(
     Parameters
     ----------
     texts
-        The texts, or the files of pictures.
+        The texts, or pictures, or folders of pictures.
     pairs
         Each line is two texts with a tab between them. Two arguments are one pair.
     """
@@ -51,29 +52,20 @@ def classify(
             return {"prediction": value}
         return {"prediction": result.label, "probability": value}
 
-    photo = files.input if not texts and _names_picture(str(files.input)) else None
-    if photo:
-        texts, files = (str(photo),), dataclasses.replace(files, input=None)
+    if pictures := named_pictures(texts, files):
+        if pairs or files.whole:
+            raise HeedfulError("Each picture is one item, so --pairs and --whole cannot act.")
+        classify_pictures(pictures, files, layout, running)
+        return
     items = Items(texts, files, pairs or None, layout)
-    pictures = bool(texts) and all(map(_names_picture, texts))
-    if pictures and (pairs or files.whole):
-        raise HeedfulError("Each picture is one item, so --pairs and --whole cannot act.")
-    if pictures:
-        items.sources, model = [*map(Path, texts)], running.load(PICTURE_MODEL)
-        paths = map(Path, texts)  # which a model of text refuses
-        results = heedful.classify.each(paths, model=model, batch_size=running.batch_size)
-    else:
-        results = items.run("classify", running)
+    first = list(islice(items.as_typed, 1))
+    items.as_typed = chain(first, items.as_typed)
+    listed = any(isinstance(x, str) and names_picture(x) for x in first)
+    results = items.run("classify", running, PICTURE_MODEL if listed else "")
     if items.table and not files.json:
         write_columns(results, items, columns)
     else:
         write(results, items, lambda r: [r.label, f"{r.scores[r.label]:.4f}"])
-
-
-def _names_picture(text: str) -> bool:
-    """Also where there is no such file, so that a mistyped name is not classified as a text."""
-    is_name = os.path.isfile(text) or (" " not in text and "://" not in text)
-    return is_name and text.lower().endswith(PICTURE_SUFFIXES)
 
 
 def tag(
@@ -140,6 +132,7 @@ def answer(
     context: str | None = None,
     context_file: Path | None = None,
     max_tokens: int = 30,
+    always: bool = False,
     files: Files = _FILES,
     running: Running = _RUNNING,
 ) -> None:
@@ -158,6 +151,8 @@ def answer(
         A file that holds that text.
     max_tokens
         The length of the longest answer.
+    always
+        Give the best span even where the model finds no answer, instead of an empty line.
     """
     if context_file and context is not None:
         raise HeedfulError("Give --context or --context-file, not both.")
@@ -169,7 +164,11 @@ def answer(
     items.sources += [context_file] if context_file else []
     items.as_typed, originals = tee(items.as_typed)
     found = items.run(
-        "answer", running, context=context and composed(context), max_tokens=max_tokens
+        "answer",
+        running,
+        context=context and composed(context),
+        max_tokens=max_tokens,
+        always=always,
     )
     results = (
         as_saved((result,), item[1] if context is None else context)[0]

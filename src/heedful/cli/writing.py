@@ -87,7 +87,7 @@ def generate(
     prompts
         The texts to continue.
     chat
-        Reply to each prompt, as a message in the model's chat template.
+        Reply to each prompt, in the model's chat template. Typed lines are one conversation.
     system
         With --chat, the system message: how the model is to behave.
     control_tokens
@@ -96,16 +96,26 @@ def generate(
     items, default = Items(prompts, files), CHAT_MODEL if chat else MODELS["generate"]
     options = {"chat": chat, "system": system, "control_tokens": control_tokens, **vars(decoding)}
     plain = not files.json and not (files.output and suffix(files.output) in TABLES)
-    if not (items.single and plain) or max(decoding.beam or 1, decoding.n_best or 1) > 1:
+    conversing = chat and items.typed
+    if (
+        not ((items.single or conversing) and plain)
+        or max(decoding.beam or 1, decoding.n_best or 1) > 1
+    ):
         _write_texts(items.run("generate", running, default, **options), items)
         return
-    (prompt,) = items
+    talk: list[dict[str, str]] = []
     with output_for(items) as file:
-        model = running.load(default)
-        for piece in heedful.stream(prompt, model=model, batch_size=running.batch_size, **options):
-            file.write(piece.encode())
+        options |= {"model": running.load(default), "batch_size": running.batch_size}
+        for text in items:
+            talk.append({"role": "user", "content": text})
+            reply = ""
+            for piece in heedful.stream(talk if conversing else text, **options):
+                reply += piece
+                file.write(piece.encode())
+                file.flush()
+            talk.append({"role": "assistant", "content": reply})
+            file.write(b"\n")
             file.flush()
-        file.write(b"\n")
 
 
 def summarize(

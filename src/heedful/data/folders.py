@@ -9,6 +9,7 @@ from pathlib import Path
 
 from heedful.data.examples import Columns, Labelled
 from heedful.data.labels import Spellings, folded
+from heedful.defaults import PICTURE_SUFFIXES
 from heedful.errors import HeedfulError
 
 _SPLITS = {"train", "training", "val", "valid", "validation", "dev", "test", "testing"}
@@ -38,6 +39,19 @@ def read_classes(paths: Sequence[Path], columns: Columns) -> Iterator[Pictured]:
                     )
         except OSError as error:
             raise HeedfulError(f"Cannot read {error.filename}: {error.strerror}.") from None
+
+
+def names_picture(text: str) -> bool:
+    """Whether a text is the name of a picture file that exists."""
+    return text.lower().endswith(PICTURE_SUFFIXES) and os.path.isfile(os.path.expanduser(text))
+
+
+def pictures_in(folder: Path) -> list[Path]:
+    """At any depth, in the order of their names."""
+    try:
+        return _below(folder)
+    except OSError as error:
+        raise HeedfulError(f"Cannot read {error.filename}: {error.strerror}.") from None
 
 
 def _classes(top: Path) -> dict[Path, list[Path]]:

@@ -11,7 +11,8 @@ from PIL import Image
 from torch import Tensor
 
 from heedful.checkpoints.model import Model
-from heedful.defaults import MODELS, PICTURE_MODEL, PICTURE_SUFFIXES
+from heedful.data.folders import names_picture
+from heedful.defaults import MODELS, PICTURE_MODEL
 from heedful.errors import HeedfulError
 from heedful.tasks.job import (
     Job,
@@ -80,7 +81,7 @@ def problem(model: Model) -> str:
 
 def is_picture(item: object) -> bool:
     if isinstance(item, str):
-        return item.lower().endswith(PICTURE_SUFFIXES) and os.path.isfile(os.path.expanduser(item))
+        return names_picture(item)
     return isinstance(item, os.PathLike | Image.Image)
 
 
