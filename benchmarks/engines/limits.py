@@ -16,11 +16,12 @@ from numba.extending import intrinsic
 
 from benchmarks.engines.jobs import BEAM, Job
 from heedful import Model
-from heedful.kernels import vector
-from heedful.kernels.vector import FEATURES, FLOAT_VECTOR, INT_VECTOR, LANES
+from heedful.kernels import tiles, vector
+from heedful.kernels.pointers import start_of
+from heedful.kernels.processor import LANES, REGISTERS
+from heedful.kernels.vector import FLOAT_VECTOR, INT_VECTOR
 
-_CHAINS = vector.REGISTERS * 3 // 4  # independent sums, enough to hide an instruction's latency
-_VNNI = {16: "+avx512vnni", 8: "+avxvnni"}.get(LANES) in FEATURES
+_CHAINS = REGISTERS * 3 // 4  # independent sums, enough to hide an instruction's latency
 _MEMORY = 1 << 29  # bytes, far more than any cache holds
 
 
@@ -56,7 +57,7 @@ def _measure(threads: int) -> Limits:
     return Limits(
         _MEMORY / min(fastest(lambda i, n=n: _read(parts[i], n)) for n in (1, 2, 4, 8)),
         operations / fastest(lambda _: _float_peak(steps)),
-        operations * (4 if _VNNI else 2) / fastest(lambda _: _integer_peak(steps)),
+        operations * tiles.GROUP / fastest(lambda _: _integer_peak(steps)),
     )
 
 
@@ -94,7 +95,7 @@ def least_seconds(
 @numba.njit(nogil=True)
 def _read(x: np.ndarray, streams: int) -> float:
     """Sum `x`, reading at several places at once, which some processors do faster."""
-    floats, each = vector.start_of(x), len(x) // streams
+    floats, each = start_of(x), len(x) // streams
     even = odd = vector.splat(0.0)
     for index in range(0, each - 2 * LANES, 2 * LANES):
         for place in range(index, streams * each, each):
@@ -131,14 +132,10 @@ def _float_step(builder: Any, sums: Any, x: Any) -> Any:
 
 
 def _integer_step(builder: Any, sums: Any, x: Any) -> Any:
-    """Four products of bytes in each lane with VNNI, and otherwise two of words."""
-    if _VNNI:
-        name = f"llvm.x86.avx512.vpdpbusd.{32 * LANES}"
-        return vector.call(builder, name, INT_VECTOR, sums, sums, x)
-    words, wide = (ir.VectorType(lane, 2 * LANES) for lane in (vector.I16, vector.I32))
-    products = builder.mul(*(builder.sext(builder.bitcast(v, words), wide) for v in (sums, x)))
-    even, odd = (vector.pick(builder, products, range(start, 2 * LANES, 2)) for start in (0, 1))
-    return builder.add(sums, builder.add(even, odd))
+    weights = builder.bitcast(sums, ir.VectorType(vector.I8, 4 * LANES))
+    if tiles.GROUP == 2:
+        weights = builder.bitcast(sums, ir.VectorType(vector.I16, 2 * LANES))
+    return tiles.add_products(builder, sums, builder.extract_element(x, vector.I32(0)), weights)
 
 
 _float_peak, _integer_peak = _peak(FLOAT_VECTOR, _float_step), _peak(INT_VECTOR, _integer_step)

@@ -10,7 +10,7 @@ import torch
 
 from heedful import kernels
 from heedful.kernels import team
-from heedful.kernels.vector import FEATURES
+from heedful.kernels.processor import FEATURES
 
 
 def product_is_right(seed):

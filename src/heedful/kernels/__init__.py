@@ -6,11 +6,11 @@ from heedful.kernels.int8_product import linear_int8
 from heedful.kernels.launch import COMPACT, is_recording, serves, serves_training
 from heedful.kernels.matrices import Int8Matrix, Int8Table, Release
 from heedful.kernels.norm import norm
+from heedful.kernels.processor import ARM, MULTIPLE
 from heedful.kernels.program import NotRecordable, Program
 from heedful.kernels.rotary import rotate
 from heedful.kernels.select import best, rescore
 from heedful.kernels.team import use_threads
-from heedful.kernels.vector import ARM, MULTIPLE
 
 __all__ = [
     "ARM",

@@ -14,8 +14,9 @@ from torch import Tensor
 from heedful.kernels.compiling import FLOATS, INT, INTS, REAL, inlined
 from heedful.kernels.launch import COMPACT, Kernel, address, kernel
 from heedful.kernels.one_query import one_query
+from heedful.kernels.pointers import aligned, keep, shifted, start_of
+from heedful.kernels.processor import LANES, MULTIPLE
 from heedful.kernels.query_blocks import gather, mix, weigh
-from heedful.kernels.vector import LANES, MULTIPLE, aligned, keep, shifted, start_of
 
 _FEW_QUERIES = 3
 
@@ -152,11 +153,7 @@ def _attend(job: Any, part: int, parts: int) -> None:
             for i in range(count):
                 position = known - count + i
                 seen = max(0, position + 1) if job.causal else known
-                query = (job, start + i, position, slots, seen, first, last, scores, block)
-                if size == 64:  # the usual size, with its loops unrolled
-                    one_query(*query, 64)
-                else:
-                    one_query(*query, size)
+                one_query(job, start + i, position, slots, seen, first, last, scores, block)
             continue
         for head in range(first, last):
             if head == first or head % job.group == 0:

@@ -16,8 +16,10 @@ from heedful.kernels.attention import (
 )
 from heedful.kernels.compiling import FLOATS, helper
 from heedful.kernels.launch import kernel
+from heedful.kernels.pointers import aligned, keep, shifted, start_of
+from heedful.kernels.processor import LANES
 from heedful.kernels.query_blocks import eight_sums, gather, mix, products, weigh
-from heedful.kernels.vector import LANES, aligned, keep, load, shifted, splat, start_of, store
+from heedful.kernels.vector import load, splat, store
 
 
 class Attention(torch.autograd.Function):

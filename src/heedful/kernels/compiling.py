@@ -20,6 +20,8 @@ helper = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapp
 inlined = numba.njit(
     error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True
 )
+# For a long helper with one caller. Numba would compile it by itself too, and take twice as long.
+spliced = numba.njit(inline="always")
 _alive: list[Any] = []  # the owners of the machine code
 
 

@@ -7,7 +7,9 @@ from torch import Tensor
 
 from heedful.kernels.compiling import FLOATS, INT, INTS
 from heedful.kernels.launch import COMPACT, address, indices, kernel, share
-from heedful.kernels.vector import LANES, MULTIPLE, load, shifted, store
+from heedful.kernels.pointers import shifted
+from heedful.kernels.processor import LANES, MULTIPLE
+from heedful.kernels.vector import load, store
 
 
 def suits(x: Tensor, y: object) -> bool:

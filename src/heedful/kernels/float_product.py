@@ -11,22 +11,13 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from torch import Tensor
 
 from heedful.kernels.activations import activate
-from heedful.kernels.compiling import FLOATS, helper, inlined
+from heedful.kernels.compiling import FLOATS, helper, spliced
 from heedful.kernels.launch import address, kernel
+from heedful.kernels.pointers import aligned, fetch, keep, shifted, start_of
+from heedful.kernels.processor import LANES, MULTIPLE
 from heedful.kernels.product import PRODUCT, launch_product, panel_bias, portion
 from heedful.kernels.tiles import PANEL, ROWS, SUMS, dot_tile, lane_tile
-from heedful.kernels.vector import (
-    LANES,
-    MULTIPLE,
-    aligned,
-    fetch,
-    keep,
-    load,
-    shifted,
-    start_of,
-    store,
-    transpose,
-)
+from heedful.kernels.vector import load, store, transpose
 
 _FEW = 4 * ROWS
 _BAND = 400  # rows that repay the turning of a panel
@@ -65,7 +56,7 @@ def _float_product(job: Any, part: int, parts: int) -> None:
     keep(floats)
 
 
-@inlined
+@spliced
 def _few_rows(job: Any, top: int, bottom: int, panel: int, stretch: int, space: Any) -> None:
     depth, pace = job.depth, -(-LANES // max(1, -(-(bottom - top) // ROWS)))
     for column in range(panel, min(panel + PANEL, job.width), SUMS):
@@ -85,7 +76,7 @@ def _few_rows(job: Any, top: int, bottom: int, panel: int, stretch: int, space: 
         _add(job, sums, top, bottom - top, panel, k == 0, k + stretch >= depth, space)
 
 
-@inlined
+@spliced
 def _many_rows(job: Any, top: int, bottom: int, panel: int, k: int, count: int, space: Any) -> None:
     """Add `count` terms, from the k-th on, to a panel's outputs."""
     depth, steps, piece = job.depth, count // LANES, -(-count * ROWS // (bottom - top))

@@ -13,20 +13,12 @@ from heedful.kernels.activations import activate_roughly
 from heedful.kernels.compiling import BYTES, FLOATS, INT
 from heedful.kernels.launch import kernel
 from heedful.kernels.matrices import Int8Matrix, Int8Table
+from heedful.kernels.pointers import aligned, fetch, keep, shifted, start_of
+from heedful.kernels.processor import LANES
 from heedful.kernels.product import PRODUCT, launch_product, panel_bias, portion
 from heedful.kernels.rounding import ROUNDED, list_nonzero, round_row, standardise
 from heedful.kernels.tiles import GROUP, PANEL, ROWS, add_listed, int8_tile
-from heedful.kernels.vector import (
-    LANES,
-    aligned,
-    fetch,
-    keep,
-    load,
-    shifted,
-    splat,
-    start_of,
-    store,
-)
+from heedful.kernels.vector import load, splat, store
 
 _BLOCK_BYTES = 384_000  # of x at a time, which should stay in the second-level cache
 _SPARSE = 0.4  # the share of nonzero groups below which it pays to skip the others

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from heedful.kernels import team
 from heedful.kernels.compiling import HALVES, REAL, entry_of, inlined
-from heedful.kernels.vector import CONVERTS_HALVES
+from heedful.kernels.processor import CONVERTS_HALVES
 
 # The smallest type for cached keys and values that the processor reads at full speed.
 COMPACT = torch.float16 if CONVERTS_HALVES else torch.float32

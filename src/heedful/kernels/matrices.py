@@ -9,9 +9,11 @@ from torch import Tensor
 
 from heedful.kernels.compiling import BYTES, FLOATS, INT, INTS, helper
 from heedful.kernels.launch import address, indices, kernel, share
-from heedful.kernels.rounding import peaks
+from heedful.kernels.pointers import as_groups, keep, shifted, start_of
+from heedful.kernels.processor import LANES
+from heedful.kernels.rounding import peak_of
 from heedful.kernels.tiles import GROUP, PANEL, WEIGHT_OFFSET
-from heedful.kernels.vector import LANES, as_groups, keep, load, rounded, shifted, start_of, store
+from heedful.kernels.vector import load, rounded, store
 
 Release = Callable[[Tensor], None]  # is given each piece of the float weights once it has been read
 _PIECE = 2**21  # weights
@@ -126,7 +128,7 @@ def _pack(job: Any, part: int, parts: int) -> None:
         weights = shifted(job.weights, min(row, job.rows - 1) * depth)  # the last fills its panel
         for k in range(depth):
             x[k] = (weights[k] - means[k]) / spreads[k] if job.is_table else weights[k]
-        peak, _ = peaks(x, padded)
+        peak = peak_of(x, padded)
         job.scales[row], factor = peak / 127, np.float32(127) / peak
         for k in range(0, padded, LANES):
             steps = load(x, k) * factor

@@ -2,17 +2,16 @@
 
 from typing import Any
 
-from heedful.kernels.compiling import inlined
+from heedful.kernels.compiling import inlined, spliced
+from heedful.kernels.pointers import fetch, shifted
+from heedful.kernels.processor import LANES
 from heedful.kernels.query_blocks import UNSEEN, distance_bias
 from heedful.kernels.vector import (
-    LANES,
     exp,
-    fetch,
     lane_numbers,
     largest,
     load,
     maximum,
-    shifted,
     splat,
     store,
     total,
@@ -21,7 +20,7 @@ from heedful.kernels.vector import (
 )
 
 
-@inlined
+@spliced
 def one_query(
     job: Any,
     token: int,
@@ -32,10 +31,9 @@ def one_query(
     last: int,
     scores: Any,
     block: Any,
-    size: int,
 ) -> None:
     """Heads `first` to `last` together, so that each key and value is read in one sweep."""
-    padded, group = -(-seen // LANES) * LANES, job.group
+    padded, group, size = -(-seen // LANES) * LANES, job.group, job.size
     keys, key_stride, values, value_stride = job.keys, job.key_stride, job.values, job.value_stride
     for j in range(0, seen, LANES):
         count, ahead = min(LANES, seen - j), min(LANES, seen - j - LANES)
@@ -45,14 +43,14 @@ def one_query(
                 head // group * size,
             )
             for i in range(count):
+                later = shifted(values, slots[i] * value_stride + own)
                 if i < ahead:
-                    fetch(keys, slots[j + LANES + i] * key_stride + own, size)
-                elif ahead <= 0:
-                    fetch(values, slots[i] * value_stride + own, size)
-                key, sums = shifted(keys, slots[j + i] * key_stride + own), splat(0.0)
-                for k in range(0, size, LANES):
-                    sums += load(query, k) * load(key, k)
-                store(block, i * LANES, sums)
+                    later = shifted(keys, slots[j + LANES + i] * key_stride + own)
+                key = shifted(keys, slots[j + i] * key_stride + own)
+                if size == 64:  # the usual size, with its loops unrolled
+                    store(block, i * LANES, _products(query, key, later, 64))
+                else:
+                    store(block, i * LANES, _products(query, key, later, size))
             for i in range(count, LANES):
                 store(block, i * LANES, splat(0.0))
             x = totals(block) * job.scale + _bias(job, head, j - position, block)
@@ -73,7 +71,7 @@ def one_query(
                 c, d = load(target, steps[1]), load(target, steps[2])
                 for i in range(count):
                     if i < ahead:
-                        fetch(values, slots[j + LANES + i] * value_stride + own + k, left)
+                        fetch(values, slots[j + LANES + i] * value_stride + own + k, 4 * LANES)
                     value, weight = (
                         shifted(values, slots[j + i] * value_stride + own + k),
                         weights[i],
@@ -84,6 +82,15 @@ def one_query(
                 store(target, steps[0], b)
                 store(target, steps[1], c)
                 store(target, steps[2], d)
+
+
+@inlined
+def _products(query: Any, key: Any, later: Any, size: int) -> Any:
+    fetch(later, 0, size)
+    sums = splat(0.0)
+    for k in range(0, size, LANES):
+        sums += load(query, k) * load(key, k)
+    return sums
 
 
 @inlined

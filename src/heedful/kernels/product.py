@@ -7,9 +7,11 @@ from torch import Tensor
 from heedful.kernels.activations import NAMES
 from heedful.kernels.compiling import FLOATS, INT, helper, inlined
 from heedful.kernels.launch import address, share
+from heedful.kernels.pointers import shifted
+from heedful.kernels.processor import LANES
 from heedful.kernels.team import MOST_CUTS
 from heedful.kernels.tiles import PANEL
-from heedful.kernels.vector import LANES, shifted, splat, store
+from heedful.kernels.vector import splat, store
 
 WIDE = 8192  # outputs, as over a vocabulary: each part takes its own columns of many rows
 PRODUCT = {

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from heedful.kernels.compiling import helper, inlined
+from heedful.kernels.pointers import shifted
+from heedful.kernels.processor import LANES
 from heedful.kernels.vector import (
-    LANES,
     exp,
     lane_numbers,
     load,
     maximum,
-    shifted,
     splat,
     store,
     transpose,

@@ -7,7 +7,9 @@ from torch import Tensor
 
 from heedful.kernels.compiling import FLOATS, INT, REAL
 from heedful.kernels.launch import address, kernel, share
-from heedful.kernels.vector import LANES, MULTIPLE, load, shifted, store
+from heedful.kernels.pointers import shifted
+from heedful.kernels.processor import LANES, MULTIPLE
+from heedful.kernels.vector import load, store
 
 
 def rotate(x: Tensor, turns: Tensor) -> Tensor:

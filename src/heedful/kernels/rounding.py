@@ -1,6 +1,6 @@
 """Rounding each row of activations to 16 bits with a scale of its own.
 
-Processors with VNNI multiply bytes twice as fast as words. There a row's scale is chosen so that
+With VNNI or Arm's dot products, bytes are faster than words. There a row's scale is chosen so that
 nearly all its values fit one byte, and the high bytes of the few outliers are listed apart.
 """
 
@@ -10,11 +10,11 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from heedful.kernels.compiling import helper, inlined
+from heedful.kernels.pointers import as_groups
+from heedful.kernels.processor import LANES
 from heedful.kernels.tiles import GROUP, WEIGHT_OFFSET
 from heedful.kernels.vector import (
-    LANES,
     absolute,
-    as_groups,
     dot,
     largest,
     load,
@@ -27,8 +27,9 @@ from heedful.kernels.vector import (
     total,
 )
 
-# A byte spans this multiple of a typical lane's peak. More is faster, and less is more exact.
-_HEADROOM = 1.25
+# A row is dealt into heaps, and a byte spans this multiple of a typical heap's peak. More is
+# faster, and less is more exact.
+_HEAPS, _HEADROOM = 16, 1.25
 
 
 @inlined
@@ -38,19 +39,19 @@ def _padded(x: Any, index: int, count: int) -> Any:
 
 
 @helper
-def peaks(x: Any, count: int) -> tuple[Any, Any]:
-    """The largest magnitude, and each lane's. The first is NaN if any value is not finite."""
+def peak_of(x: Any, count: int) -> Any:
+    """The largest magnitude, or NaN if any value is not finite."""
     lanes, broken = splat(1e-20), splat(0.0)
     for k in range(0, count, LANES):
         values = _padded(x, k, count)
         lanes = maximum(absolute(values), lanes)
         broken += values * 0.0
-    return largest(lanes) + total(broken), lanes
+    return largest(lanes) + total(broken)
 
 
 @helper
 def _round_to_words(x: Any, count: int, out: Any, high: Any) -> tuple[Any, Any]:
-    peak, _ = peaks(x, count)
+    peak = peak_of(x, count)
     factor = np.float32(min(32767, (2**31 - 1) // (127 * count))) / peak  # no sum can overflow
     for k in range(0, count, LANES):
         store(out, k, rounded(_padded(x, k, count) * factor))
@@ -59,8 +60,13 @@ def _round_to_words(x: Any, count: int, out: Any, high: Any) -> tuple[Any, Any]:
 
 @helper
 def _round_to_bytes(x: Any, count: int, out: Any, high: Any) -> tuple[Any, Any]:
-    peak, lanes = peaks(x, count)
-    typical = LANES / total(1 / maximum(lanes, peak / 128))  # a harmonic mean ignores outliers
+    peak, inverses = peak_of(x, count), splat(0.0)
+    for first in range(0, _HEAPS, LANES):
+        peaks = splat(peak / 128)
+        for k in range(first, count, _HEAPS):
+            peaks = maximum(absolute(_padded(x, k, count)), peaks)
+        inverses += 1 / peaks
+    typical = _HEAPS / total(inverses)  # a harmonic mean ignores outliers
     factor = np.float32(127 / min(peak, _HEADROOM * typical))
     sums = splat(0.0)
     for k in range(0, count, LANES):

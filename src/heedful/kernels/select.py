@@ -10,19 +10,16 @@ from torch import Tensor
 from heedful.kernels.compiling import DOUBLES, FLOATS, INT, helper, inlined
 from heedful.kernels.launch import address, kernel, share
 from heedful.kernels.matrices import TABLE, Int8Table, restore
+from heedful.kernels.pointers import fetch, keep, shifted, start_of
+from heedful.kernels.processor import LANES
 from heedful.kernels.vector import (
-    LANES,
     dot,
     exp,
-    fetch,
-    keep,
     largest,
     load,
     maximum,
     reaching,
-    shifted,
     splat,
-    start_of,
     store,
     total,
     where_negative,

@@ -21,7 +21,8 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from heedful.kernels.compiling import INT, entry_of
-from heedful.kernels.vector import I64, address_of, shifted
+from heedful.kernels.pointers import address_of, shifted
+from heedful.kernels.vector import I64
 
 WORDS = 26  # of a step: the kernel's address, its cuts, and then its job
 MOST_CUTS = 8  # parts for each thread. More even out the threads, but each part has its setting up

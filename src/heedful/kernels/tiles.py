@@ -13,30 +13,27 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from heedful.kernels.pointers import prefetch
+from heedful.kernels.processor import ARM, BYTE_PRODUCT, LANES, REGISTERS
 from heedful.kernels.vector import (
-    FEATURES,
     FLOAT_VECTOR,
     I8,
     I16,
     I32,
     I64,
     INT_VECTOR,
-    LANES,
-    REGISTERS,
     add_up,
     at,
     call,
     neighbours,
-    prefetch,
     repeat,
 )
 
 ROWS = 6  # of a full tile
 SUMS = 4 if REGISTERS == 32 else 2  # vectors of sums for each row
 PANEL = SUMS * LANES  # the outputs whose int8 weights are stored together
-# The integer products that one instruction adds up: of two words, or with VNNI of four bytes.
-GROUP = 4 if {16: "+avx512vnni", 8: "+avxvnni"}.get(LANES) in FEATURES else 2
-WEIGHT_OFFSET = 128 if GROUP == 4 else 0  # VNNI takes one side without a sign
+GROUP = 4 if BYTE_PRODUCT else 2  # integer products that one instruction adds: of bytes, or words
+WEIGHT_OFFSET = 128 if BYTE_PRODUCT and not ARM else 0  # VNNI takes one side without a sign
 
 
 def _accumulate(
@@ -76,12 +73,12 @@ def _for_each_height(builder: Any, rows: Any, emit_tile: Callable[[int], None]) 
     builder.position_at_end(done)
 
 
-def _add_products(builder: Any, sums: Any, x: Any, weights: Any) -> Any:
+def add_products(builder: Any, sums: Any, x: Any, weights: Any) -> Any:
     """IR that adds GROUP products to each lane's sum. `x` is one group of inputs, as an int32."""
     x = repeat(builder, x)
-    if GROUP == 4:
-        operands = sums, builder.bitcast(weights, INT_VECTOR), x
-        return call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * LANES}", INT_VECTOR, *operands)
+    if BYTE_PRODUCT:
+        sides = (builder.bitcast(v, weights.type if ARM else INT_VECTOR) for v in (weights, x))
+        return call(builder, BYTE_PRODUCT, INT_VECTOR, sums, *sides)
     wide, words = ir.VectorType(I32, 2 * LANES), builder.bitcast(x, ir.VectorType(I16, 2 * LANES))
     products = builder.mul(builder.sext(words, wide), builder.sext(weights, wide))
     return builder.add(sums, builder.add(*neighbours(builder, products)))  # x86's pmaddwd
@@ -129,7 +126,7 @@ def int8_tile(
 
         def emit_tile(height: int) -> None:
             sums = _accumulate(
-                b, height, groups, INT_VECTOR, partial(operands, height), _add_products
+                b, height, groups, INT_VECTOR, partial(operands, height), add_products
             )
             for index, vector in enumerate(vector for row in sums for vector in row):
                 place = at(b, out, I64(LANES * index), FLOAT_VECTOR)
@@ -154,7 +151,7 @@ def add_listed(_: Any, listed: Any, panel: Any, out: Any, factor: Any) -> Any:
             return (lambda _: b.load(b.gep(entry, [I64(1)]))), weights
 
         count = b.zext(b.load(listed), I64)
-        (sums,) = _accumulate(b, 1, count, INT_VECTOR, operands, _add_products)
+        (sums,) = _accumulate(b, 1, count, INT_VECTOR, operands, add_products)
         for index, vector in enumerate(sums):
             place = at(b, out, I64(LANES * index), FLOAT_VECTOR)
             term = b.fmul(b.sitofp(vector, FLOAT_VECTOR), repeat(b, factor))

@@ -6,30 +6,16 @@ LLVM picks the instructions of SSE, AVX2, AVX-512 or NEON.
 
 import math
 import operator
-import platform
 from collections.abc import Callable
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, codegen
-from numba.extending import intrinsic, models, overload, register_model
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from heedful.kernels.compiling import HALVES, INTS, inlined
-
-
-def _features() -> list[str]:
-    chosen = numba.config.CPU_FEATURES  # set by NUMBA_CPU_FEATURES or NUMBA_CPU_NAME=generic
-    return (codegen.get_host_cpu_features() if chosen is None else chosen).split(",")
-
-
-FEATURES = _features()
-LANES = 16 if "+avx512bw" in FEATURES else 8 if "+avx2" in FEATURES else 4
-MULTIPLE = 16  # widths that divide by this fill whole vectors on every processor
-ARM = platform.machine().lower() in ("arm64", "aarch64")
-CONVERTS_HALVES = ARM or "+f16c" in FEATURES
-REGISTERS = 32 if LANES == 16 or ARM else 16
+from heedful.kernels.compiling import HALVES, inlined
+from heedful.kernels.processor import LANES
 
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 FLOAT_VECTOR, INT_VECTOR = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(I32, LANES)
@@ -149,8 +135,13 @@ def _fold(combine: Callable[..., Any]) -> Any:
 
 
 def _define(symbol: Any, emit: Callable[..., Any]) -> None:
-    operation = _binary(emit)
-    overload(symbol)(lambda x, y: (lambda x, y: operation(x, y)) if VECTOR in (x, y) else None)
+    type_callable(symbol)(lambda _: lambda x, y: VECTOR if VECTOR in (x, y) else None)
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _lanewise(VECTOR, emit, *signature.args)[1](context, builder, signature, arguments)
+
+    for kinds in ((VECTOR, VECTOR), (VECTOR, types.Number), (types.Number, VECTOR)):
+        lower_builtin(symbol, *kinds)(lower)
 
 
 _define(operator.add, _add)
@@ -245,37 +236,6 @@ def store(_: Any, target: Any, index: Any, vector: Any) -> Any:
     return types.void(target, types.int64, VECTOR), emit
 
 
-def prefetch(builder: Any, pointer: Any, index: Any) -> None:
-    """IR that starts to bring `pointer[index]` into the cache. Any address is safe."""
-    target = at(builder, pointer, index, I8)
-    call(
-        builder,
-        "llvm.prefetch.p0",
-        ir.VoidType(),
-        target,
-        I32(0),
-        I32(3),
-        I32(1),
-    )
-
-
-@intrinsic
-def _fetch_line(_: Any, pointer: Any, index: Any) -> Any:
-    return types.void(pointer, types.int64), lambda _, builder, __, a: prefetch(builder, *a)
-
-
-@intrinsic
-def _per_line(_: Any, pointer: Any) -> Any:
-    return types.int64(pointer), lambda *_: I64(512 // pointer.dtype.bitwidth)
-
-
-@inlined
-def fetch(pointer: Any, index: int, count: int) -> None:
-    """Start to bring pointer[index : index + count] into the cache."""
-    for k in range(0, count, _per_line(pointer)):
-        _fetch_line(pointer, index + k)
-
-
 @intrinsic
 def transpose(
     _: Any, source: Any, stride: Any, rows: Any, target: Any, target_stride: Any, columns: Any
@@ -305,53 +265,6 @@ def transpose(
 
     size = types.int64
     return types.void(source, size, size, target, size, size), emit
-
-
-@intrinsic
-def shifted(_: Any, pointer: Any, count: Any) -> Any:
-    """The pointer `count` elements further on."""
-    return pointer(pointer, types.int64), lambda _, builder, __, a: builder.gep(a[0], [a[1]])
-
-
-@intrinsic
-def start_of(_: Any, array: Any) -> Any:
-    """A pointer into an array. It does not keep the array alive: end with `keep(array)`."""
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return context.make_array(array)(context, builder, arguments[0]).data
-
-    return types.CPointer(array.dtype)(array), emit
-
-
-@intrinsic(prefer_literal=True)
-def as_groups(_: Any, pointer: Any, size: Any) -> Any:
-    """The same address, read as integers of `size` bytes, which is a constant."""
-    kind = types.CPointer(types.Integer.from_bitwidth(8 * size.literal_value))
-    return kind(pointer, size), lambda context, b, _, a: b.bitcast(
-        a[0], context.get_value_type(kind)
-    )
-
-
-@intrinsic
-def aligned(_: Any, pointer: Any) -> Any:
-    """The next address at which a vector does not straddle two lines of the cache."""
-
-    def emit(context: Any, b: Any, _: Any, arguments: Any) -> Any:
-        number = b.add(b.ptrtoint(arguments[0], I64), I64(4 * LANES - 1))
-        return b.inttoptr(b.and_(number, I64(-4 * LANES)), arguments[0].type)
-
-    return pointer(pointer), emit
-
-
-@intrinsic
-def address_of(_: Any, job: Any) -> Any:
-    """A job as plain words."""
-    return INTS(job), lambda _, builder, __, a: builder.bitcast(a[0], I64.as_pointer())
-
-
-@intrinsic
-def keep(_: Any, array: Any) -> Any:
-    return types.void(array), lambda *_: None
 
 
 def _power_of_two(builder: Any, exponent: Any) -> Any:

@@ -60,11 +60,9 @@ class _Recordings:
         modules = list(module.modules())
         self.programs: dict[Hashable, kernels.Program | None] = {}
         self.checked: Callable[[], object] = ref(module)
-        self.registers: list[dict[Any, Any]] = [
-            register
-            for m in modules
-            for register in (vars(m), m._modules, m._parameters, *_hooks(m))
-        ] + list(_GLOBAL_HOOKS)
+        self.registers: list[Any] = [*_GLOBAL_HOOKS]
+        for m in modules:
+            self.registers += vars(m), m._modules, m._parameters, *_hooks(m)
         self.contents = self._contents()  # kept, so that no other object takes their identities
         self.identities = list(map(id, self.contents))
         self.plain = not any(_GLOBAL_HOOKS) and all(map(_is_ours, modules))
