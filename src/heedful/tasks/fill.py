@@ -71,17 +71,14 @@ def fill(
             f"{loaded.name} is an encoder-decoder, whose masks do not stand for a number of "
             "tokens, so max_tokens cannot act. Choose an encoder, such as BERT."
         )
-    own = "[MASK]" if mask is None else tokenizer.token(mask) or ""
-    masks = re.compile(rf"\[MASK\]|{re.escape(own)}")
     wordless = _wordless(tokenizer, loaded.config.outputs)
 
     def plan(number: int, text: str) -> tuple[list[str], list[View]]:
-        pieces = masks.split(text)
+        pieces, ids = find_gaps(tokenizer, text)
         if len(pieces) == 1 and text.strip():
             raise HeedfulError(f"Item {number} has no [MASK] to fill: {text!r:.60}")
-        ids = [i for piece in pieces[:-1] for i in (*tokenizer.encode(piece.rstrip(" ")), GAP)]
         room = loaded.config.context - (max_tokens - 1)
-        parts = views(loaded, [ids + tokenizer.encode(pieces[-1])], max(1, room))
+        parts = views(loaded, [ids], max(1, room))
         return pieces, [view for view in parts if _gaps(view)]
 
     def compute(batch: list[View]) -> list[Tensor]:
@@ -108,6 +105,14 @@ def fill(
         candidates = tuple(_candidates(tokenizer, row)[:top_k] for row in rows)
         best = [*(options[0].text.removeprefix("##") for options in candidates), ""]
         yield Filling("".join(a + b for a, b in zip(pieces, best, strict=True)), candidates)
+
+
+def find_gaps(tokenizer: Tokenizer, text: str) -> tuple[list[str], list[int]]:
+    """The pieces of text around the masks, and the text's tokens with GAP for each mask."""
+    own = "[MASK]" if tokenizer.mask is None else tokenizer.token(tokenizer.mask) or ""
+    pieces = re.split(rf"\[MASK\]|{re.escape(own)}", text)
+    ids = [i for piece in pieces[:-1] for i in (*tokenizer.encode(piece.rstrip(" ")), GAP)]
+    return pieces, ids + tokenizer.encode(pieces[-1])
 
 
 def _candidates(tokenizer: Tokenizer, rows: list[list[float]]) -> tuple[Candidate, ...]:
@@ -145,12 +150,15 @@ def gap_scores(model: Model, inputs: list[Input], rows: list[list[int]]) -> tupl
 
 
 def _query_stream(model: Model, inputs: list[Input]) -> list[Tensor]:
-    """XLNet has learned no mask token. Each gap is a query that sees all the words and no gap."""
     tokens = Packed.of([x.ids for x in inputs], [x.segments for x in inputs], model.device)
+    return list(tokens.split(model.module.encode(gaps_as_queries(tokens))))
+
+
+def gaps_as_queries(tokens: Packed) -> Packed:
+    """XLNet has learned no mask token. Each gap is a query that sees all the words and no gap."""
     asking = (tokens.ids == GAP).cpu().numpy()
     order = Order(counting(tokens.lengths), ranks=asking.astype(np.int64), asking=asking)
-    hidden = model.module.encode(replace(tokens, ids=tokens.ids.clamp(min=0), order=order))
-    return list(tokens.split(hidden))
+    return replace(tokens, ids=tokens.ids.clamp(min=0), order=order)
 
 
 def _words(model: Model, text: Input, row: int, length: int) -> Tensor:
