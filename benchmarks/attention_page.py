@@ -8,12 +8,15 @@ import shutil
 import statistics
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
+import torch
 from playwright.sync_api import sync_playwright
 
 import heedful
 from heedful.data.lines import read_whole
+from heedful.model.probe import look
 
 # The second frame begins only when the first has been painted, pictures included.
 PAINTED = """async () => {
@@ -39,6 +42,16 @@ def write_page(model, text, tokens, path):
     print(
         f"{len(trace.tokens)} tokens: {path.stat().st_size / 1e6:.2f} MB, made in {seconds:.1f} s"
     )
+    return trace
+
+
+@torch.inference_mode()
+def time_idle_recording(trace):
+    """With no observer, all that is left of recording is at most one `look` for each name."""
+    module, tokens = trace.model.module, trace.inputs.tokens
+    one = min(timeit.repeat(lambda: look(module, "input", tokens.ids), number=10_000)) / 10_000
+    whole = statistics.median(timeit.repeat(lambda: module(tokens), number=1, repeat=3))
+    print(f"  recording, when off: at most {len(trace.names) * one / whole:.3%} of a pass")
 
 
 def time_page(browser, path):
@@ -52,12 +65,15 @@ def time_page(browser, path):
         if len(opened) < 3:
             page.context.close()
     print(f"  opens in {statistics.median(opened):.2f} s, at most {max(opened):.2f}")
-    for view in ("head", "matrix", "steps"):
-        page.evaluate(CLICK, f"view-{view}")
+    for view in ("view-head", "columns", "view-matrix", "view-steps"):
+        if not page.locator(f"#{view}").count():  # a short text has two columns anyway
+            continue
+        page.evaluate(CLICK, view)
         heads = [f"head-{layer}-{head}" for layer in range(12) for head in range(layer % 3, 12, 3)]
         times = [page.evaluate(CLICK, head) for head in heads]
         median, most = statistics.median(times), max(times)
-        print(f"  {view}: switches heads in {median:.0f} ms, at most {most:.0f} of {len(times)}")
+        name = view.removeprefix("view-")
+        print(f"  {name}: switches heads in {median:.0f} ms, at most {most:.0f} of {len(times)}")
     for view in ("model", "positions", "predictions", "ranking"):
         print(f"  {view}: shows in {page.evaluate(CLICK, f'view-{view}'):.0f} ms")
     page.context.close()
@@ -73,7 +89,8 @@ def main():
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         print(f"Chromium {browser.version}")
         for tokens in options.tokens:
-            write_page(model, text, tokens, path := Path(folder) / f"{tokens}.html")
+            path = Path(folder) / f"{tokens}.html"
+            time_idle_recording(write_page(model, text, tokens, path))
             time_page(browser, path)
 
 

@@ -79,6 +79,7 @@ def test_the_command_writes_the_same_page_and_replaces_none_unasked(
         (["a", "b", "c"], "one text"),
         (["-i", "missing.txt"], "no file"),
         (["-i", "text.txt", "-o", "text.txt"], "overwrite its input"),
+        (["a", "-o", "photo.jpg"], "End its name in .html"),
         (["a", "--layers", "3-1"], "0,4-6"),
         (["-i", "photo.jpg", "--model", GPT2], "not pictures"),
         (["a", "--model", GPT2, "-o", "nowhere/page.html"], "Cannot write"),

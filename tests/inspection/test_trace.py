@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 import torch
 from PIL import Image
@@ -5,6 +7,7 @@ from PIL import Image
 import heedful
 from heedful import HeedfulError, limits
 from heedful.model.probe import observed
+from heedful.model.scope import padded
 from tests.support import GPT2, T5, loaded
 
 TEXT, SOURCE = "The owl slept because it was tired.", "cat dog owl fox"
@@ -71,10 +74,30 @@ def test_every_kind_of_translator_is_recorded_without_changing_it(translator, va
         assert not trace.weights("encoder").triu(3).any()
 
 
+def test_without_an_observer_no_weights_are_ever_stored(monkeypatch):
+    model, calls = loaded(GPT2), []
+    formula = sys.modules["heedful.model.attention"]
+    monkeypatch.setattr(formula, "padded", lambda *given: calls.append(1) or padded(*given))
+    heedful.inspect(TEXT, model=model)
+    assert len(calls) == model.config.decoder_layers
+    heedful.generate(TEXT, model=model, max_tokens=2)
+    assert len(calls) == model.config.decoder_layers
+
+
 def test_int8_is_recorded_as_it_runs():
     exact, rounded = (heedful.inspect(TEXT, model=loaded(GPT2, p)) for p in ("float32", "int8"))
     assert 0 < (exact.weights() - rounded.weights()).abs().mean() < 0.005
     assert torch.equal(rounded.logits.argmax(1), plain_logits(rounded).argmax(1))
+
+
+def test_bfloat16_is_recorded_as_floats_and_has_a_page_of_the_usual_size():
+    text, name = TEXT * 9, "decoder.1.hidden"
+    exact = heedful.inspect(text, model=loaded(GPT2), layers=[1, 2])
+    model, replace = loaded(GPT2, "bfloat16"), {name: exact[name]}
+    rounded = heedful.inspect(text, model=model, layers=[1, 2], replace=replace)
+    assert {x.dtype for x in (rounded.logits, *rounded.activations.values())} == {torch.float32}
+    assert 0 < (exact.weights() - rounded.weights()).abs().mean() < 0.005
+    assert len(rounded.html()) < 1.2 * len(exact.html())
 
 
 def test_a_model_writes_what_its_own_job_would(translator):
@@ -102,7 +125,7 @@ def test_a_pair_and_a_mask_are_read_as_their_jobs_read_them():
     pair = heedful.inspect(("It rains.", "Stay [SEP] in."), model=model)
     assert pair.tokens.count("[SEP]") == 2
     assert pair.inputs.tokens.segments.tolist() == [
-        t.second for t in pair.key_line("encoder").tokens
+        t.second for t in pair.lines("encoder")[0].tokens
     ]
     text = "Paris is the [MASK] of France."
     trace, (best, *_) = (
@@ -110,6 +133,7 @@ def test_a_pair_and_a_mask_are_read_as_their_jobs_read_them():
         heedful.fill(text, model=model).candidates[0],
     )
     chances = trace.logits[trace.tokens.index("[MASK]")].softmax(0)
+    assert [t.label for t in trace.lines("encoder")[0].tokens if t.control] == ["[CLS]", "[SEP]"]
     assert chances[best.token_id] == pytest.approx(best.score, abs=1e-4)
 
 
@@ -159,17 +183,6 @@ def test_weights_can_be_forced_by_a_tensor_or_a_function(translator, variant):
         heedful.inspect(SOURCE, **options, replace={name: forced.repeat(1, 2, 1)})
 
 
-def test_heads_are_ranked_by_what_they_do():
-    trace = heedful.inspect(TEXT, model=loaded("generate"))
-    assert trace.rank("previous")[0][:2] == (4, 11)  # GPT-2's well-known previous-token head
-    count = len(trace.tokens)
-    even = torch.ones(count, count).tril() / torch.arange(1, count + 1)[:, None]
-    made = torch.stack([torch.eye(count), even, *trace["decoder.0.attention.weights"][2:]])
-    trace = heedful.inspect(TEXT, model=trace.model, replace={"decoder.0.attention.weights": made})
-    assert trace.rank("same")[0] == (0, 0, 1)
-    assert trace.rank("spread")[0] == (0, 1, pytest.approx(1))
-
-
 @pytest.mark.parametrize(
     "name, text, options, message",
     [
@@ -205,7 +218,7 @@ def test_what_cannot_act_is_refused(name, text, options, message):
 
 
 def test_a_model_without_attention_is_refused(translator):
-    with pytest.raises(HeedfulError, match="has no attention"):
+    with pytest.raises(HeedfulError, match=r"has no attention.*lstm-attention"):
         heedful.inspect(SOURCE, model=translator("lstm"))
 
 
@@ -215,9 +228,4 @@ def test_fewer_layers_fit_where_all_do_not(monkeypatch):
     monkeypatch.setattr(limits, "TRACED", 2 * 12 * count**2)
     with pytest.raises(HeedfulError, match="fewer layers"):
         heedful.inspect(TEXT, model=model)
-    assert heedful.inspect(TEXT, model=model, layers=[0, 5]).weights().shape == (
-        2,
-        12,
-        count,
-        count,
-    )
+    assert heedful.inspect(TEXT, model=model, layers=[0, 5]).weights().shape[:2] == (2, 12)

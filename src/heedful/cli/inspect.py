@@ -9,6 +9,7 @@ from cyclopts import Parameter
 
 from heedful.cli.options import Decoding, Running
 from heedful.cli.streams import destination, notice
+from heedful.data.labels import composed
 from heedful.data.lines import read_whole
 from heedful.errors import HeedfulError
 
@@ -84,6 +85,7 @@ def inspect(
 
     from heedful.inspection import trace
 
+    trace.require_page_name(output or "")
     item = texts if len(texts) == 2 else texts[0] if texts else str(path or "")
     writes = generate or target is not None
     usual = "" if running.model else trace.default_model(item, writes, to, source, chat)
@@ -94,10 +96,12 @@ def inspect(
         item = read_whole(path, encoding)
     elif not texts and not path:
         raise HeedfulError(f"{model.name} reads a picture. Name its file with -i.")
+    if not model.pictures:  # a file's name is not respelt
+        item = composed(item) if isinstance(item, str) else (composed(item[0]), composed(item[1]))
     page = trace.inspect(
         item,
         model=model,
-        target=target,
+        target=target and composed(target),
         generate=generate,
         to=to,
         source=source,

@@ -1,7 +1,7 @@
 """What the model reads in the recorded pass: a text, a pair, a picture, or its own output."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from PIL import Image
@@ -12,6 +12,7 @@ from heedful.decoding import Request
 from heedful.errors import HeedfulError, listing
 from heedful.inspection.tokens import Line, Token, spell
 from heedful.model import Packed
+from heedful.tasks.fill import GAP, find_gaps, gaps_as_queries
 from heedful.tasks.generate import Prompter
 from heedful.tasks.job import checked
 from heedful.tasks.languages import direction
@@ -25,8 +26,9 @@ from heedful.text.tokenizer import Ids
 class Inputs:
     text: str  # to show
     tokens: Packed  # for the last stack
-    source: Packed | None = None  # for an encoder-decoder's encoder
-    lines: dict[str, Line] = field(default_factory=dict)  # "encoder", "decoder" and "written"
+    source: Packed | None  # for an encoder-decoder's encoder
+    # What the "encoder" and the "decoder" read. Cross-attention goes from "written" to "memory".
+    lines: dict[str, Line]
     output: str | None = None  # the target, or what the model wrote
     picture: Image.Image | None = None
 
@@ -44,8 +46,7 @@ def prepare(
         raise HeedfulError(f"{model.name} reads text, not pictures or paths.")
     texts = item if isinstance(item, tuple | list) and len(item) == 2 else [item]
     for text in [*texts, *([] if target is None else [target])]:
-        limits.require_text("The text", len(checked(text, "The text to inspect")))
-        if not text.strip():
+        if not checked(text, "The text to inspect").strip():
             raise HeedfulError("There is no text to inspect.")
     if generate and target is not None:
         raise HeedfulError("Give a target, or let the model generate one, not both.")
@@ -80,23 +81,34 @@ def _reading(model: Model, texts: list[str] | tuple[str, ...]) -> Inputs:
     _require_room(model, ids)
     line = spell(tokenizer, ids, wrapped.starts[1] if len(texts) == 2 else None, shown)
     tokens = Packed.of([ids], [wrapped.segments], model.device)
-    if not (model.config.encoder_layers and model.config.decoder_layers):
-        return Inputs(
-            shown, tokens, None, {"decoder" if model.config.decoder_layers else "encoder": line}
-        )
+    if not model.config.decoder_layers:
+        tokens = gaps_as_queries(tokens) if GAP in ids else tokens
+        return Inputs(shown, tokens, None, {"encoder": line})
+    if not model.config.encoder_layers:
+        return Inputs(shown, tokens, None, {"decoder": line})
     behind = [model.start, *ids[:-1]]  # as when classifying: the decoder rereads the text
-    lines = {"encoder": line, "decoder": spell(tokenizer, behind), "written": line}
+    lines = _both_stacks(model, line, spell(tokenizer, [model.start, *ids]))
     return Inputs(shown, Packed.of([behind], device=model.device), tokens, lines)
 
 
 def _encode(model: Model, text: str) -> list[int]:
     """As in `fill`, [MASK] is the mask of any model that has learned to fill one."""
     tokenizer = model.tokenizer
-    if model.config.task != "fill" or tokenizer.mask is None:
+    mask = GAP if model.config.positions == "xl" else tokenizer.mask
+    if model.config.task != "fill" or mask is None or mask >= model.config.vocabulary:
         return tokenizer.encode(text)
-    *pieces, last = text.replace(tokenizer.token(tokenizer.mask) or "", "[MASK]").split("[MASK]")
-    before = [i for piece in pieces for i in (*tokenizer.encode(piece.rstrip(" ")), tokenizer.mask)]
-    return before + tokenizer.encode(last)
+    return [mask if index == GAP else index for index in find_gaps(tokenizer, text)[1]]
+
+
+def _both_stacks(model: Model, source: Line, target: Line) -> dict[str, Line]:
+    """`target` begins with the start token."""
+    mean = Line((Token("(mean)"),), ("(mean)",))
+    return {
+        "encoder": source,
+        "decoder": Line(target.tokens[:-1], target.words),
+        "written": Line(target.tokens[1:], target.words),
+        "memory": mean if model.config.bottleneck else source,
+    }
 
 
 def _writing(
@@ -128,12 +140,8 @@ def _writing(
     if not translates:
         line = spell(tokenizer, ids, len(request.prompt), f"{text}{target or ''}")
         return Inputs(text, tokens, None, {"decoder": line}, target)
-    line = spell(tokenizer, whole)
-    lines = {
-        "encoder": spell(model.tokenizer, request.source, None, text),
-        "decoder": Line(line.tokens[:-1], line.words),
-        "written": Line(line.tokens[1:], line.words),
-    }
+    read = spell(model.tokenizer, request.source, None, text)
+    lines = _both_stacks(model, read, spell(tokenizer, whole))
     return Inputs(text, tokens, Packed.of([request.source], device=model.device), lines, target)
 
 
@@ -173,6 +181,7 @@ def _picture(model: Model, pictures: Pictures, item: Any) -> Inputs:
     return Inputs(
         os.path.basename(name) or "A picture",
         pictures.batch([pictures.pixels(picture)], model.device),
-        lines={"encoder": Line(tokens, tuple(labels))},
+        None,
+        {"encoder": Line(tokens, tuple(labels), side)},
         picture=pictures.fit(picture),
     )

@@ -19,7 +19,6 @@ from heedful.inspection.measures import is_hidden
 ALPHABET = "".join(chr(code) for code in range(32, 127) if chr(code) not in '"&<\\')
 SHORT = 64  # tokens. Up to here, scores take no more room than the queries they come from.
 _BASE, _CODES = len(ALPHABET), np.frombuffer(ALPHABET.encode(), np.uint8)
-_TOLERANCE = 4.9e-4  # of a recomputed weight, so that three decimals hold
 _THUMBNAIL = 32
 
 Json = dict[str, Any]
@@ -54,28 +53,34 @@ def pack_whole(numbers: Tensor) -> Json:
     return pack(numbers, digits, top=_BASE**digits - 1).json
 
 
-def pack_attention(seen: dict[str, Tensor], scale: float | None) -> Json:
-    """One layer, from its activations by their last names. `scale` is None for other scores."""
+def pack_attention(seen: dict[str, Tensor], scale: float | None, decimals: int) -> Json:
+    """One layer, from its activations by their last names. `scale` is None for other scores.
+
+    A weight is kept to `decimals`, or in a short text to four.
+    """
     long = max(seen["weights"].shape[1:]) > SHORT
     digits = {"queries": 2, "keys": 2, "values": 1 if long else 2}
     queries, keys, values = (
         [pack(x, digits[name], by_column=len(x) > SHORT) for x in seen[name]] for name in digits
     )
-    heads = []
+    heads, tolerance = [], 0.49 * 10.0 ** -(decimals if long else 4)
     for head, own in enumerate(queries):
         shared = head * len(keys) // len(queries)
         truth = {name: seen[name][head] for name in ("scores", "masked", "weights", "mixed")}
         scores = own.values @ keys[shared].values.T * scale if long and scale else None
-        heads.append({"queries": own.json, **_head(truth, scores, values[shared], long)})
+        heads.append({"queries": own.json, **_head(truth, scores, values[shared], tolerance)})
+        if long:
+            heads[-1]["thumbnail"] = _thumbnail(truth["weights"])
     return {"keys": [x.json for x in keys], "values": [x.json for x in values], "heads": heads}
 
 
-def _head(truth: dict[str, Tensor], scores: Tensor | None, values: Rounded, long: bool) -> Json:
+def _head(
+    truth: dict[str, Tensor], scores: Tensor | None, values: Rounded, tolerance: float
+) -> Json:
     stored: Json = {}
-    if scores is None or _error(scores, truth["scores"]) > 0.01 * float(
-        truth["scores"].abs().max()
-    ):
-        stored["scores"], scores = pack(truth["scores"], 2 if long else 3)
+    largest = float(truth["scores"].abs().max())
+    if scores is None or _error(scores, truth["scores"]) > 0.01 * largest:
+        stored["scores"], scores = pack(truth["scores"], 2 if tolerance > 1e-4 else 3)
     masked = scores
     for name, part in _added(truth["scores"], truth["masked"]):
         stored[name] = part.json
@@ -86,7 +91,7 @@ def _head(truth: dict[str, Tensor], scores: Tensor | None, values: Rounded, long
         )
 
     weights = masked.softmax(1)
-    wrong = (~((weights - truth["weights"]).abs() <= (_TOLERANCE if long else 4.9e-5))).nonzero()
+    wrong = (~((weights - truth["weights"]).abs() <= tolerance)).nonzero()
     if len(wrong) > weights.numel() // 8:  # as for a head that was silenced
         stored["weights"], weights = pack(truth["weights"], 3)
     elif len(wrong):
@@ -106,12 +111,14 @@ def _head(truth: dict[str, Tensor], scores: Tensor | None, values: Rounded, long
         "weights": _error(weights, truth["weights"]),
         "mixed": _error(mixed, truth["mixed"]),
     }
-    head = {"stored": stored, "errors": errors}
-    if long:
-        size = [min(_THUMBNAIL, side) for side in weights.shape]
-        small = torch.nn.functional.adaptive_max_pool2d(truth["weights"][None], size)[0]
-        head["thumbnail"] = pack(small.clamp(min=0).sqrt(), 1).json
-    return head
+    return {"stored": stored, "errors": errors}
+
+
+def _thumbnail(weights: Tensor) -> Json:
+    """Ready-made, since redoing every head of a long text would take the browser seconds."""
+    size = [min(_THUMBNAIL, side) for side in weights.shape]
+    small = torch.nn.functional.adaptive_max_pool2d(weights[None], size)[0]
+    return pack(small.clamp(min=0).sqrt(), 1).json
 
 
 def _added(scores: Tensor, masked: Tensor) -> Iterator[tuple[str, Rounded]]:

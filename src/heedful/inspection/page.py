@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import os
 from dataclasses import asdict
 from importlib import resources
 from pathlib import PurePath
@@ -12,24 +13,27 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor, nn
 
+from heedful.defaults import PICTURE_SUFFIXES
 from heedful.errors import HeedfulError
 from heedful.inspection.measures import MEASURES, strongest
 from heedful.inspection.numbers import ALPHABET, SHORT, Json, pack, pack_attention
 from heedful.inspection.positions import describe_positions
-from heedful.inspection.predictions import describe_predictions
+from heedful.inspection.predictions import describe_predictions, verdict
 from heedful.inspection.recording import Site
 from heedful.inspection.tokens import Line
 
 if TYPE_CHECKING:
     from heedful.inspection.trace import Trace
 
-_VIEWS = ("head", "picture", "model", "matrix", "steps", "positions", "predictions", "ranking")
-_SCRIPTS = ("numbers", "state", "draw", *(f"views/{view}" for view in _VIEWS), "controls", "main")
+_VIEWS = "head passage picture model matrix steps positions predictions ranking"
+_SCRIPTS = ("numbers", "state", "draw", *(f"views/{view}" for view in _VIEWS.split()))
+_SCRIPTS += ("controls", "main")
 _TITLES = {
     "encoder": "Encoder self-attention",
     "decoder": "Decoder self-attention",
     "cross": "Cross-attention",
 }
+_FIRST_SCREEN = 200  # tokens
 
 
 def render(trace: "Trace") -> str:
@@ -42,9 +46,17 @@ def render(trace: "Trace") -> str:
     return Template(read("page.html")).substitute(style=read("page.css"), script=script, data=data)
 
 
+def require_page_name(path: str | os.PathLike[str]) -> None:
+    if os.fspath(path).lower().endswith((*PICTURE_SUFFIXES, ".svg", ".pdf")):
+        raise HeedfulError(
+            f"The page is HTML, so {path} would not open. End its name in .html. "
+            "The page has buttons that save a view as SVG or PNG."
+        )
+
+
 def _data(trace: "Trace") -> Json:
     model, lines = trace.model, trace.inputs.lines
-    stacks = {name: model.module.get_submodule(name) for name in lines if name != "written"}
+    stacks = {name: model.module.get_submodule(name) for name in _TITLES if name in lines}
     return {
         "alphabet": ALPHABET,
         "heading": _heading(trace),
@@ -71,7 +83,7 @@ def _heading(trace: "Trace") -> dict[str, str]:
     return {
         "about": " · ".join([*about, f"{' → '.join(map(str, counts))} tokens"]),
         "text": trace.inputs.text[:400],
-        "written": (trace.output or "")[:400],
+        "written": (trace.output or verdict(trace))[:400],
         "changes": " ".join(f"{how}: {', '.join(what)}." for how, what in changes.items() if what),
     }
 
@@ -81,13 +93,16 @@ def _opening(trace: "Trace") -> Json:
     kind = trace.kinds[-1]
     if trace.inputs.picture:
         return {"layer": trace.sites[-1].layer, "head": -1, "query": 0}
-    peaks = [
-        strongest(trace[f"{site.name}.weights"], trace.key_line(kind), kind)
-        for site in trace.sites_of(kind)
-    ]
-    index, head = divmod(int(torch.stack(peaks).mean(2).argmax()), len(peaks[0]))
-    query = -1 if kind == "cross" else int(peaks[index][head, :20].argmax())  # on the first screen
-    return {"layer": trace.sites_of(kind)[index].layer, "head": head, "query": query}
+    sites, keys = trace.sites_of(kind), trace.lines(kind)[1]
+    peaks = torch.stack([strongest(trace[f"{site.name}.weights"], keys, kind) for site in sites])
+    gaps = [index for index, token in enumerate(keys.tokens) if token.gap and kind != "cross"]
+    merits = peaks[:, :, gaps[0]] if gaps else peaks.mean(2)
+    if kind == "cross":  # many sharp heads lag a token behind, which shows where both spell alike
+        for merit, site in zip(merits, sites, strict=True):
+            merit += trace.measures(site).get("copy", 0)
+    index, head = divmod(int(merits.argmax()), merits.shape[1])
+    query = gaps[0] if gaps else int(peaks[index, head, :_FIRST_SCREEN].argmax())
+    return {"layer": sites[index].layer, "head": head, "query": -1 if kind == "cross" else query}
 
 
 def _line(line: Line) -> Json:
@@ -101,7 +116,7 @@ def _kind(trace: "Trace", kind: str) -> Json:
         "name": kind,
         "title": _TITLES[kind],
         "queries": "written" if kind == "cross" else kind,
-        "keys": "encoder" if kind == "cross" else kind,
+        "keys": "memory" if kind == "cross" else kind,
         "measures": [
             {"name": name, "title": MEASURES[name][0], "meaning": MEASURES[name][1]}
             for name in layers[0]["heads"][0]["measures"]
@@ -119,7 +134,8 @@ def _layer(trace: "Trace", site: Site) -> Json:
     score = "with distance" if config.positions == "xl" else config.score
     plain = score == "dot" and f"{start}scores" not in trace.replaced
     scale = float(site.module.scale) if plain else None  # type: ignore[arg-type]
-    layer: Json = pack_attention(seen, scale) | {
+    decimals = 2 if trace.model.precision == "bfloat16" else 3  # it rounds each step coarsely
+    layer: Json = pack_attention(seen, scale, decimals) | {
         "number": site.layer,
         "scale": scale,
         "score": "replaced" if score == "dot" else score,
@@ -133,9 +149,7 @@ def _layer(trace: "Trace", site: Site) -> Json:
         shown = output[:, : 64 if len(output) <= SHORT else 16]
         layer |= {"output": pack(shown, 2).json, "width": output.shape[1]}
         if projection := getattr(site.module, "output", None):
-            layer["shares"] = pack(
-                _shares(projection, seen["mixed"].to(trace.model.device)), 2
-            ).json
+            layer["shares"] = pack(_shares(projection, trace.for_model(seen["mixed"])), 2).json
     return layer
 
 
@@ -144,15 +158,15 @@ def _shares(projection: nn.Module, mixed: Tensor) -> Tensor:
     """The length of what each head adds to the layer's output: [tokens, heads]."""
     mixed = mixed.transpose(0, 1).contiguous()
     bias = projection(torch.zeros_like(mixed[:1]).flatten(1))
-    alone = torch.eye(mixed.shape[1], device=mixed.device)[:, :, None]
+    alone = torch.eye(mixed.shape[1])[:, :, None].to(mixed)
     lengths = [(projection((mixed * one).flatten(1)) - bias).norm(dim=1) for one in alone]
-    return torch.stack(lengths, dim=1).cpu()
+    return torch.stack(lengths, dim=1).float().cpu()
 
 
 def _image(trace: "Trace") -> Json | None:
-    config, file = trace.model.config, io.BytesIO()
-    if trace.inputs.picture is None or config.patch_size is None:
+    if trace.inputs.picture is None:
         return None
+    file = io.BytesIO()
     trace.inputs.picture.convert("RGB").save(file, "JPEG", quality=92, comment=b"")
     source = f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
-    return {"source": source, "side": config.image_size // config.patch_size}
+    return {"source": source, "side": trace.inputs.lines["encoder"].side}

@@ -26,10 +26,12 @@ def describe_positions(stack: nn.Module, config: Config, name: str, tokens: int)
     way = config.positions
     title = f"{'XLNet' if way == 'xl' else way.capitalize()} positions · {name.capitalize()}"
     found = {"title": "No positions" if way == "none" else title, "guide": _GUIDES[way]}
+    if config.patch_size:
+        found["guide"] += " The patches are numbered row by row, and it is told no more than that."
     if way == "none":
         return found
     if way == "relative":
-        bias = stack.get_submodule("relative")().cpu()
+        bias = stack.get_submodule("relative")().float().cpu()
         limit = bias.shape[1] // 2
         shown = bias[:, : limit + 1] if name == "decoder" else bias  # the rest is masked
         return found | {"bias": pack(shown, 3).json, "nearest": -limit}

@@ -64,6 +64,14 @@ def describe_predictions(trace: "Trace") -> Json | None:
     }
 
 
+def verdict(trace: "Trace") -> str:
+    """A classifier's likeliest label, with its probability or score."""
+    if trace.model.config.task != "classify" or trace.logits is None:
+        return ""
+    value, index = _chances(trace, trace.logits)[0].max(0)
+    return f"{trace.model.config.labels[index]}: {value:.2f}"
+
+
 def _stages(trace: "Trace", stack: str) -> Iterator[tuple[str, Tensor]]:
     """Logits by the name of their column."""
     model, config = trace.model, trace.model.config
@@ -76,8 +84,8 @@ def _stages(trace: "Trace", stack: str) -> Iterator[tuple[str, Tensor]]:
                 name == f"{stack}.{layer}.hidden" and layer != last
             )
             if early:
-                logits = model.module.head(norm(states.to(model.device)))
-                yield "Input" if layer is None else f"Layer {layer}", logits.cpu()
+                logits = model.module.head(norm(trace.for_model(states)))
+                yield "Input" if layer is None else f"Layer {layer}", logits.float().cpu()
     assert trace.logits is not None
     yield "Output", trace.logits
     if trace.unchanged_logits is not None:

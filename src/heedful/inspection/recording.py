@@ -125,7 +125,7 @@ class Recorder:
 
     def _replacement(self, name: str, x: Tensor, first: int) -> Tensor:
         given = self.replacements[name]
-        new = given(x.clone()) if callable(given) else given
+        new = given(x.to(torch.float32, copy=True)) if callable(given) else given
         if not isinstance(new, Tensor):
             raise HeedfulError(
                 f"Replace {name} by a tensor, or by a function that returns one, "
@@ -137,7 +137,7 @@ class Recorder:
         return own
 
     def finish(self) -> dict[str, Tensor]:
-        """The activations, as ordinary tensors on the CPU, in the order they were computed."""
+        """The activations, as float32 tensors on the CPU, in the order they were computed."""
         for name, given in self.replacements.items():
             if name not in self.seen:
                 alike = [
@@ -148,4 +148,5 @@ class Recorder:
                 )
             if isinstance(given, Tensor) and given.shape[-2] != self.seen[name]:
                 raise HeedfulError(f"{name} has {self.seen[name]} tokens, not {given.shape[-2]}.")
-        return {name: torch.cat(self.parts.pop(name), dim=-2).cpu() for name in list(self.parts)}
+        names = list(self.parts)
+        return {name: torch.cat(self.parts.pop(name), dim=-2).float().cpu() for name in names}

@@ -7,6 +7,7 @@ from itertools import groupby, takewhile
 
 import regex
 
+from heedful.tasks.fill import GAP
 from heedful.text.tokenizer import UNKNOWN, Ids, Tokenizer
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
@@ -19,7 +20,8 @@ _BLANKS = {" ": "␣", "\n": "↵", "\t": "⇥"}
 class Token:
     label: str  # never empty. A token that holds part of a character has "…" on the open side.
     word: int = 0  # the number of its word
-    control: bool = False
+    control: bool = False  # it stands for no text
+    gap: bool = False  # a mask
     second: bool = False  # it belongs to the second text of a pair, or continues a prompt
 
 
@@ -29,6 +31,7 @@ class Line:
 
     tokens: tuple[Token, ...]
     words: tuple[str, ...]
+    side: int = 0  # for a picture, the number of patches in a row
 
     @property
     def labels(self) -> list[str]:
@@ -38,6 +41,7 @@ class Line:
 def spell(tokenizer: Tokenizer, ids: Ids, second: int | None = None, typed: str = "") -> Line:
     """`second` is where a second text begins, and `typed` is the text that `ids` came from."""
     controls = {index: spelling for spelling, index in tokenizer.controls.items()}
+    controls[GAP] = "[MASK]"
     second = len(ids) if second is None else second
     tokens: list[Token] = []
     words: list[str] = []
@@ -52,8 +56,9 @@ def spell(tokenizer: Tokenizer, ids: Ids, second: int | None = None, typed: str 
         )
         for labels, word in found:
             for index, label in enumerate(labels, len(tokens)):
-                silent = control and ids[index] != tokenizer.unknown  # that one stands for text
-                tokens.append(Token(label, len(words), silent, later))
+                gap = ids[index] in (GAP, tokenizer.mask)
+                silent = control and not gap and ids[index] != tokenizer.unknown
+                tokens.append(Token(label, len(words), silent, gap, later))
             words.append(word)
     return Line(tuple(tokens), tuple(words))
 

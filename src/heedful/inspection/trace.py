@@ -17,7 +17,7 @@ from heedful.defaults import CHAT_MODEL, MODELS, PICTURE_MODEL
 from heedful.errors import HeedfulError, listing, require_choice
 from heedful.inspection.inputs import Inputs, prepare
 from heedful.inspection.measures import measure
-from heedful.inspection.page import render
+from heedful.inspection.page import render, require_page_name
 from heedful.inspection.recording import (
     HeadName,
     Recorder,
@@ -119,12 +119,19 @@ class Trace:
         kind = _only("kind of attention", kind, self.kinds)
         return [site for site in self.sites if site.kind == kind]
 
-    def key_line(self, kind: str) -> Line:
-        return self.inputs.lines["encoder" if kind == "cross" else kind]
+    def lines(self, kind: str) -> tuple[Line, Line]:
+        """The tokens of the queries, and those of the keys."""
+        queries, keys = ("written", "memory") if kind == "cross" else (kind, kind)
+        return self.inputs.lines[queries], self.inputs.lines[keys]
 
     def measures(self, site: Site) -> dict[str, Tensor]:
         weights, masked = self[f"{site.name}.weights"], self[f"{site.name}.masked"]
-        return measure(weights, masked, self.key_line(site.kind), site.kind)
+        return measure(weights, masked, *self.lines(site.kind), site.kind)
+
+    def for_model(self, x: Tensor) -> Tensor:
+        """An activation on the model's device and in its precision, to pass to one of its parts."""
+        halved = self.model.precision == "bfloat16"
+        return x.to(self.model.device, torch.bfloat16 if halved else torch.float32)
 
     def html(self) -> str:
         """The page, which needs no other file and no network."""
@@ -132,6 +139,7 @@ class Trace:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page."""
+        require_page_name(path)
         page = self.html().encode()
         try:
             Path(path).expanduser().write_bytes(page)
@@ -185,7 +193,8 @@ def inspect(
     writes = generate or target is not None
     loaded = resolve(model, default_model(text, writes, to, source, chat) if model is None else "")
     if not (every := attention_sites(loaded.module)):
-        raise HeedfulError(f"{loaded.name} has no attention, so there is nothing to inspect.")
+        advice = " The architecture lstm-attention has it." * bool(loaded.config.decoder_layers)
+        raise HeedfulError(f"{loaded.name} has no attention, so there is none to inspect.{advice}")
     kept = choose_layers(layers, max(loaded.config.encoder_layers, loaded.config.decoder_layers))
     if not (sites := [site for site in every if site.layer in kept]):
         raise HeedfulError(f"Choose a layer that has attention, such as {every[0].layer}.")
@@ -217,12 +226,12 @@ def _run(model: Model, inputs: Inputs) -> Tensor | None:
         logits = model.module(inputs.tokens, inputs.source)
     if logits.isnan().any():
         raise HeedfulError(f"{model.name} computes NaN. Check its weights, and what you replaced.")
-    return logits.to("cpu", copy=True) if model.config.task else None
+    return logits.to("cpu", torch.float32, copy=True) if model.config.task else None
 
 
 def _require_memory(sites: list[Site], inputs: Inputs) -> None:
     sizes = {name: len(line.tokens) for name, line in inputs.lines.items()}
-    cross = sizes.get("encoder", 0) * sizes.get("decoder", 0)
+    cross = sizes.get("written", 0) * sizes.get("memory", 0)
     count = sum(s.heads * (cross if s.kind == "cross" else sizes[s.kind] ** 2) for s in sites)
     advice = "Choose fewer layers, or a shorter passage."
     limits.require_within("The number of attention weights", count, limits.TRACED, advice)

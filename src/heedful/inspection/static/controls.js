@@ -5,9 +5,9 @@ const section = (title, ...children) => html("section", {}, title && html("h2", 
 const toggle = (id, text, pressed, changes, attributes) =>
   html("button", { id, "aria-pressed": pressed, onclick: () => choose(changes), ...attributes }, text);
 
-const segments = (name, options, chosen = state[name]) =>
+const segments = (name, options) =>
   html("div", { class: "segments" }, options.map(([value, text]) =>
-    toggle(`${name}-${value}`, text, value === chosen, { [name]: value })));
+    toggle(`${name}-${value}`, text, value === state[name], { [name]: value })));
 
 const checkbox = (name, text) =>
   html("label", {},
@@ -23,21 +23,19 @@ const tokenMenu = (name, text, side) =>
         html("option", { value: index, selected: index === state[name] ? "" : undefined },
           index === NONE ? "none" : `${index}  ${tokensOf(side)[index].label}`))));
 
-const kindOptions = (kinds) => kinds.map(({ name }) => [name, name[0].toUpperCase() + name.slice(1)]);
+const namedSegments = (title, name, values) =>
+  values.length > 1 && section(title, segments(name, values.map((x) => [x, x[0].toUpperCase() + x.slice(1)])));
 
 const CONTROLS = {
-  kind: () => DATA.kinds.length > 1 && section("Attention", segments("kind", kindOptions(DATA.kinds))),
-  stack: () => {
-    const stacks = DATA.kinds.filter(({ name }) => name !== "cross");
-    const chosen = state.kind === "encoder" ? "encoder" : "decoder";
-    return stacks.length > 1 && section("Stack", segments("kind", kindOptions(stacks), chosen));
-  },
+  kind: () => namedSegments("Attention", "kind", DATA.kinds.map(({ name }) => name)),
+  stack: () => namedSegments("Stack", "stack", Object.keys(DATA.positions)),
   head: headPicker,
   filter: () => isPair() && section("First text A, second text B", segments("filter", Object.entries(FILTERS))),
   link: () => section("Find a link", tokenMenu("query", "From", "queries"), tokenMenu("key", "To", "keys")),
   words: () => !DATA.image && checkbox("words", "Merge tokens into words"),
   plain: () => !DATA.image && tokensOf("keys").some((token) => token.control) && checkbox("plain", "Hide control tokens"),
   zoom: () => checkbox("zoom", "Zoom in"),
+  columns: () => !DATA.image && isLong() && checkbox("columns", "Two columns"),
 };
 
 function drawControls(names) {
@@ -52,11 +50,16 @@ function headPicker() {
   const count = layers[0].heads.length;
   const mean = count > 1 && state.view !== "steps";
   const mark = (text, chosen) => html("span", { class: chosen ? "chosen" : undefined }, text);
-  const button = ({ number: layer, heads }, head) => {
+  const [from, to] = [["queries", state.query], ["keys", state.key]].map(([side, token]) =>
+    itemsOf(side).find(({ tokens }) => tokens.includes(token)));
+  const linking = from && to && state.view !== "steps" && linkWeights(from, to);
+  const scale = linking && weightScale(largest(linking.flat()));
+  const button = ({ number: layer, heads }, head, row) => {
     const chosen = layer === state.layer && head === state.head;
     const name = `Layer ${layer}, ${head === MEAN ? "mean of all heads" : `head ${head}`}`;
     return toggle(`head-${layer}-${head}`, "", chosen, { layer, head }, {
       class: head === MEAN ? "mean" : heads[head].silenced ? "silenced" : undefined,
+      style: linking && head !== MEAN ? `background: ${colourOf(scale, linking[row][head])}` : undefined,
       title: name, "aria-label": name, tabindex: chosen ? 0 : -1,
     });
   };
@@ -65,9 +68,10 @@ function headPicker() {
     mark(""),
     range(count).map((h) => mark(count <= 12 || h % Math.ceil(count / 8) === 0 ? `${h}` : "", h === state.head)),
     mean && mark("all", state.head === MEAN),
-    layers.map((layer) => [
+    layers.map((layer, row) => [
       mark(`${layer.number}`, layer.number === state.layer),
-      range(count).map((head) => button(layer, head)),
+      range(count).map((head) => button(layer, head, row)),
       mean && button(layer, MEAN),
-    ])));
+    ])),
+    linking && html("p", {}, `Shaded by ${link(from, to)}, up to ${largest(linking.flat()).toFixed(2)}`));
 }

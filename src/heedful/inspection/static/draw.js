@@ -7,6 +7,8 @@ const SHADES = 129;
 const TOP = 44; // room for a figure's title
 const byId = (id) => document.getElementById(id);
 const colours = {};
+const room = {}; // for a figure: its width and height, in units that the screen magnifies by `zoom`
+const LONGEST_LABEL = 150;
 
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
@@ -36,9 +38,9 @@ const label = (x, y, text, ...styles) => svg("text", Object.assign({ x, y: y + 4
 const note = (x, y, text, ...styles) =>
   label(x, y, text, { "font-size": 11.5, fill: colours.faint }, ...styles);
 
-function tokenLabel(x, y, item, room, chosen, ...styles) {
+function tokenLabel(x, y, item, width, chosen, ...styles) {
   const ink = chosen ? { fill: colours.orange, ...BOLD } : item.control && { fill: colours.faint };
-  return label(x, y, shorten(item.label, room), ink, ...styles);
+  return label(x, y, shorten(item.label, width), ink, ...styles);
 }
 
 const ruler = Object.assign(html("canvas").getContext("2d"), { font: `600 13px ${FONT}` });
@@ -49,15 +51,15 @@ function textWidth(text) {
   return widths.get(text);
 }
 
-function shorten(text, room) {
-  if (textWidth(text) <= room) return text;
-  const characters = [...text].slice(0, room / 3);
-  while (characters.length > 1 && textWidth(`${characters.join("")}…`) > room) characters.pop();
+function shorten(text, width) {
+  if (textWidth(text) <= width) return text;
+  const characters = [...text].slice(0, width / 3);
+  while (characters.length > 1 && textWidth(`${characters.join("")}…`) > width) characters.pop();
   return `${characters.join("")}…`;
 }
 
 const roomFor = (items, least = 40) =>
-  Math.ceil(clamp(Math.max(...items.map((item) => textWidth(item.label))), least, 150));
+  Math.ceil(clamp(Math.max(...items.map((item) => textWidth(item.label))), least, LONGEST_LABEL));
 
 /** The root of a figure. */
 function sheet(width, height, title, ...children) {
@@ -72,6 +74,24 @@ function sheet(width, height, title, ...children) {
 
 const titled = (head) =>
   `${head.name}${head.silenced ? " (silenced)" : ""} · ${currentKind().title}`;
+
+/** Figures are laid out for a laptop's screen, and grow with a larger one, such as a lecture hall's. */
+function measureRoom() {
+  const main = document.querySelector("main");
+  const above = byId("figure").offsetTop; // main is its offset parent
+  const width = main.offsetWidth - 56; // less the padding and a scroll bar
+  const height = Math.min(main.offsetHeight, innerHeight) - above - 16;
+  const zoom = clamp(Math.min(innerWidth / 1400, innerHeight / 740), 1, 2);
+  Object.assign(room, { width: Math.floor(width / zoom), height: Math.floor(height / zoom), zoom });
+}
+
+/** A figure that is a little too wide shrinks. One that would become hard to read scrolls. */
+function fitted(drawing) {
+  const width = drawing.getAttribute("width");
+  const share = Math.min(1, room.width / width);
+  drawing.style.width = `${width * room.zoom * (share < 0.75 ? 1 : share)}px`;
+  return drawing;
+}
 
 function readColours() {
   const style = getComputedStyle(document.documentElement);
@@ -94,7 +114,7 @@ function readColours() {
 const weightScale = (top = 1) => ({
   shades: colours.weights,
   place: (value) => Math.sqrt(Math.max(0, value) / (top || 1)),
-  ticks: [0, top / 16, top / 4, (top * 9) / 16, top],
+  ticks: [0, top / 10, top / 2, top],
 });
 const signedScale = (top) => ({
   shades: colours.signed,
@@ -184,7 +204,7 @@ function showTip(text, event) {
   tip.hidden = !text;
   if (!text) return;
   tip.textContent = text;
-  const beside = (at, size, room) => (at + size + 20 > room ? at - size - 12 : at + 14);
+  const beside = (at, size, end) => (at + size + 20 > end ? at - size - 12 : at + 14);
   tip.style.left = `${beside(event.clientX, tip.offsetWidth, innerWidth)}px`;
   tip.style.top = `${beside(event.clientY, tip.offsetHeight, innerHeight)}px`;
 }
@@ -198,12 +218,14 @@ const NOTHING_LEFT = () => sheet(500, 50, "No tokens are left to show with these
 
 function save(format) {
   const drawing = byId("figure").firstChild.cloneNode(true);
+  drawing.removeAttribute("style");
   drawing.querySelectorAll("[data-sensor]").forEach((area) => area.remove());
   const text = new XMLSerializer().serializeToString(drawing);
   const vector = new Blob([text], { type: "image/svg+xml" });
   const download = (blob) => {
     const href = URL.createObjectURL(blob);
-    html("a", { href, download: `attention-${state.view}.${format}` }).click();
+    const head = VIEWS[state.view].controls.includes("head") && [state.layer, state.head === MEAN ? "mean" : state.head];
+    html("a", { href, download: `${["attention", state.view, ...(head || [])].join("-")}.${format}` }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
   };
   if (format === "svg") return download(vector);

@@ -24,7 +24,10 @@ function render() {
   byId("controls").replaceChildren(...drawControls(view.controls));
   byId("guide").textContent = view.guide();
   byId("choices").replaceChildren(...(view.choices?.() ?? []));
-  byId("figure").replaceChildren(view.draw());
+  measureRoom();
+  byId("figure").replaceChildren(fitted(view.draw()));
+  const [choices, pressed] = [byId("choices"), byId("choices").querySelector("[aria-pressed=true]")];
+  if (pressed) choices.scrollTop = clamp(choices.scrollTop, pressed.offsetTop + 26 - choices.clientHeight, pressed.offsetTop - 2);
   const id = inPicker ? `head-${state.layer}-${state.head}` : focused?.id;
   if (id) byId(id)?.focus({ preventScroll: true });
 }
@@ -55,10 +58,14 @@ const KEYS = {
   ArrowLeft: (shift) => (shift ? stepToken("key", "keys", -1) : stepHead(-1)),
   ArrowRight: (shift) => (shift ? stepToken("key", "keys", 1) : stepHead(1)),
   Escape: () => choose({ query: NONE, key: NONE }),
-  a: () => choose({ kind: after(DATA.kinds.map(({ name }) => name), state.kind) }),
+  a: () =>
+    choose(state.view === "positions"
+      ? { stack: after(Object.keys(DATA.positions), state.stack) }
+      : { kind: after(DATA.kinds.map(({ name }) => name), state.kind) }),
   f: () => choose({ filter: after(Object.keys(FILTERS), state.filter) }),
   w: () => byId("words")?.click(),
   c: () => byId("plain")?.click(),
+  z: () => (byId("zoom") ?? byId("columns"))?.click(),
   t: changeTheme,
   s: () => save("svg"),
   p: () => save("png"),
@@ -73,7 +80,10 @@ addEventListener("keydown", (event) => {
   if (!action || taken || scrolls || event.target.matches("select")) return;
   event.preventDefault();
   action(event.shiftKey);
+  const moves = event.key.startsWith("Arrow") && (event.shiftKey || state.view === "model");
+  if (moves) document.querySelector("[data-chosen]")?.scrollIntoView({ block: "nearest" });
 });
+addEventListener("resize", render);
 addEventListener("hashchange", () => {
   readAddress();
   choose({});
@@ -83,7 +93,7 @@ byId("theme").onclick = changeTheme;
 byId("save-svg").onclick = KEYS.s;
 byId("save-png").onclick = KEYS.p;
 byId("show-keys").onclick = KEYS["?"];
-for (const [id, text] of Object.entries(DATA.heading)) byId(id).textContent = text;
+for (const [id, text] of Object.entries(DATA.heading)) Object.assign(byId(id), { textContent: text, title: text });
 document.title = `Attention: ${DATA.heading.text.slice(0, 60)}`;
 readAddress();
 settle();

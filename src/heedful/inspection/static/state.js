@@ -2,12 +2,14 @@
 
 const MEAN = -1; // as a head's number
 const NONE = -1; // as a token's
+const FITTING = 64; // the most rows or columns that have room for their labels
 const VIEWS = {}; // each file in views/ adds one
 
 /** The page's address keeps this, so that a view can be bookmarked. */
 const state = {
   view: DATA.kinds.at(-1).name === "cross" ? "matrix" : "head",
   kind: DATA.kinds.at(-1).name,
+  stack: Object.keys(DATA.positions)[0],
   layer: DATA.opening.layer,
   head: DATA.opening.head,
   query: DATA.opening.query,
@@ -16,6 +18,7 @@ const state = {
   words: false,
   plain: false, // without control tokens
   zoom: false,
+  columns: false, // for a long text too
   theme: matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light",
 };
 
@@ -28,12 +31,14 @@ const currentHead = () =>
 
 /** The tokens on one side, "queries" or "keys". */
 const tokensOf = (side) => DATA.sequences[currentKind()[side]].tokens;
+const isLong = () => Math.max(tokensOf("queries").length, tokensOf("keys").length) > FITTING;
 const isPair = () => state.kind !== "cross" && tokensOf("keys").some((token) => token.second);
 
 /** Bring every choice within what this trace has. */
 function settle() {
   if (!Object.hasOwn(VIEWS, state.view)) state.view = "head";
   if (!currentKind()) state.kind = DATA.kinds[0].name;
+  if (!Object.hasOwn(DATA.positions, state.stack)) state.stack = Object.keys(DATA.positions)[0];
   if (!Object.hasOwn(FILTERS, state.filter) || !isPair()) state.filter = "all";
   const numbers = currentKind().layers.map(({ number }) => number);
   state.layer = numbers.find((number) => number >= state.layer) ?? numbers.at(-1);
@@ -98,6 +103,18 @@ function gather(weights, rows, columns, first = 0) {
 function gatherRow(head, item, columns) {
   const [first] = item.tokens;
   return gather(head.weights(first, item.tokens.length), [item], columns, first).values;
+}
+
+const lastLink = {};
+
+/** The weight from one item to another in every head, layer by layer. It is slow on a long text. */
+function linkWeights(from, to) {
+  const name = `${state.kind} ${from.tokens} ${to.tokens}`;
+  if (lastLink.name !== name) {
+    const weights = currentKind().layers.map((layer) => headsOf(layer).map((head) => gatherRow(head, from, [to])[0]));
+    Object.assign(lastLink, { name, weights });
+  }
+  return lastLink.weights;
 }
 
 /** A weight as text. The errors of a word's tokens may add up. */

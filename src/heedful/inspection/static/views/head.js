@@ -4,34 +4,50 @@ const MOST_LINES = 1200;
 
 VIEWS.head = {
   name: "Head",
-  controls: ["kind", "head", "filter", "words", "plain"],
+  controls: ["kind", "head", "filter", "words", "plain", "columns"],
   guide: () =>
     DATA.image
       ? "Click a patch to see where it looks. The brighter a patch is, the more weight it gets."
-      : "Tokens on the left attend to those on the right, and stronger lines carry more weight. " +
-        "Point at a token to follow it; click to keep it.",
-  draw: () => (DATA.image ? drawPicture() : drawLines()),
+      : isPassage()
+        ? "Click a token to see where it looks, and point at another for the weight. Click it again to let go."
+        : "Tokens on the left attend to those on the right. Point at one to follow it, and click to keep it. " +
+          "Keep one on each side to find the heads that link them.",
+  draw() {
+    if (DATA.image) return drawPicture();
+    const [rows, columns] = [itemsOf("queries"), itemsOf("keys")];
+    if (!rows.length || !columns.length) return NOTHING_LEFT();
+    return (isPassage() ? drawPassage : drawLines)(currentHead(), rows, columns);
+  },
 };
 
-function drawLines() {
-  const [head, rows, columns] = [currentHead(), itemsOf("queries"), itemsOf("keys")];
-  if (!rows.length || !columns.length) return NOTHING_LEFT();
+const isPassage = () => isLong() && !state.columns;
+
+const curveBetween = (from, to, y) => (i, j) => {
+  const bend = Math.round((to - from) * 0.37);
+  return `M${from} ${y(i)}C${from + bend} ${y(i)} ${to - bend} ${y(j)} ${to} ${y(j)}`;
+};
+
+function drawLines(head, rows, columns) {
   const weights = gather(head.weights(), rows, columns);
   const count = Math.max(rows.length, columns.length);
-  const [pitch, top] = [count <= 24 ? 27 : 20, TOP + 44];
+  const top = TOP + 44;
+  const pitch = clamp(Math.floor((room.height - top - 8) / count), 18, 30);
   const [leftRoom, rightRoom] = [roomFor(rows, 76), roomFor(columns, 60)];
-  const from = 8 + leftRoom + 14, to = from + 300, bars = to + 14 + rightRoom + 10;
+  const heads = currentLayer().heads.length;
+  const cell = clamp(Math.floor((0.3 * room.width) / heads), 14, 27);
+  const panel = heads > 1 ? Math.max(heads * cell, 180) + 8 : 0;
+  const span = clamp(room.width - leftRoom - rightRoom - panel - 176, 120, 340);
+  const from = 8 + leftRoom + 14, to = from + span, bars = to + 14 + rightRoom + 10, left = bars + 130;
   const y = (index) => top + (index + 0.5) * pitch;
-  const curve = (i, j) => `M${from} ${y(i)}C${from + 110} ${y(i)} ${to - 110} ${y(j)} ${to} ${y(j)}`;
   const straight = (i, j) => `M${from} ${y(i)}L${to} ${y(j)}`; // far quicker to paint
-  const lines = (links, stroke) => strokes(links, count > 128 ? straight : curve, stroke);
+  const lines = (links, stroke) => strokes(links, count > 128 ? straight : curveBetween(from, to, y), stroke);
   const [query, key] = [itemWith(rows, state.query), itemWith(columns, state.key)];
 
   const [links, least] = strongestLinks(weights);
   const all = lines(links, colours.blue);
   const [behind, front] = [group(), group()];
-  const band = (x, index, room) =>
-    box(x - 6, y(index) - pitch / 2 + 1, room + 12, pitch - 2, { rx: 5, fill: colours.wash });
+  const band = (x, index, width) =>
+    box(x - 6, y(index) - pitch / 2 + 1, width + 12, pitch - 2, { rx: 5, fill: colours.wash, "data-chosen": "" });
 
   /** Bring out one query's lines, or else those that reach one key. */
   function follow(i, j) {
@@ -56,13 +72,9 @@ function drawLines() {
       move,
       leave: rest,
       click: (i) => choose({ [name]: itemWith(items, state[name]) === i ? NONE : items[i].tokens[0] }),
-      tip: (i) => textWidth(items[i].label) > 150 && items[i].label,
+      tip: (i) => textWidth(items[i].label) > LONGEST_LABEL && items[i].label,
     });
-  const heads = currentLayer().heads.length;
-  const cell = clamp(Math.floor(330 / heads), 14, 27);
-  const beside = query !== NONE && heads > 1;
-  const left = bars + 140;
-  return sheet(beside ? left + Math.max(heads * cell, 200) + 8 : left, top + count * pitch + 8, titled(head),
+  return sheet(left + panel, top + count * pitch + 8, titled(head),
     least > 0.01 && note(8, TOP + 2, `Weights under ${least.toFixed(2)} are drawn only for a chosen token.`),
     note(from - 14, top - 12, state.kind === "cross" ? "Writing" : "Query", END),
     note(to + 14, top - 12, state.kind === "cross" ? "Source" : "Key"),
@@ -70,7 +82,7 @@ function drawLines() {
     rows.map((item, i) => tokenLabel(from - 14, y(i), item, leftRoom, i === query, END)),
     columns.map((item, j) => tokenLabel(to + 14, y(j), item, rightRoom, j === key)),
     wordMarks(rows, from - 5, y), wordMarks(columns, to + 5, y),
-    beside && acrossHeads(left, top, cell, pitch, rows[query], columns),
+    query !== NONE && heads > 1 && acrossHeads(left, top, cell, pitch, rows[query], columns),
     side("query", 0, from + 40, rows, (i) => follow(i, NONE)),
     side("key", to - 40, rightRoom + 60, columns, (j) => follow(NONE, j)));
 }

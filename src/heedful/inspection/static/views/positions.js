@@ -1,6 +1,6 @@
 // How the model knows where a token stands.
 
-const stackPositions = () => DATA.positions[state.kind === "encoder" ? "encoder" : "decoder"];
+const stackPositions = () => DATA.positions[state.stack];
 
 VIEWS.positions = {
   name: "Positions",
@@ -11,23 +11,47 @@ VIEWS.positions = {
     if (bias) return drawBias(title, bias, stackPositions().nearest);
     if (!vectors) return sheet(500, 50, title);
     const [table, alike] = [unpack(vectors), unpack(similarity)];
-    const [left, width, size] = [48, 960, 250];
-    const [top, lower] = [TOP + 26, TOP + 248];
+    const [top, lower, right] = [TOP + 26, TOP + 216, clamp(room.width - 152, 648, 1150)];
+    const size = Math.floor(DATA.image
+      ? clamp(Math.min(room.height - top - 62, 0.5 * right), 300, 520)
+      : clamp(Math.min(room.height - lower - 46, 0.34 * right), 200, 340));
+    // A picture's similarities need the room, so they stand beside the vectors and not below.
+    const [left, middle] = DATA.image ? [size + 72, size + 72] : [48, size + 228];
+    const height = DATA.image ? top + size - lower : size;
     const spread = Math.sqrt(sum(table.values.map((value) => value ** 2)) / table.values.length);
     const scale = signedScale(Math.min(largest(table.values), 3 * spread));
-    return sheet(left + width + 152, lower + size + 46, title,
-      label(left, top - 14, "One row for each position, one column for each feature", BOLD),
-      plot("vectors", left, top, width, 160, table, scale,
+    return sheet(right + 152, lower + height + (DATA.image ? 60 : 46), title,
+      label(left, top - 14, "A row for each position, a column for each feature", BOLD),
+      plot("vectors", left, top, right - left, 128, table, scale,
         (i, j) => `Position ${i}, feature ${j}\n${figure(table.at(i, j), vectors.error)}`),
-      legend(left + width + 24, top + 6, scale, "Value", 120),
-      label(left, lower - 14, "Cosine similarity of two positions", BOLD),
-      plot("similarity", left, lower, size, size, alike, signedScale(1),
-        (i, j) => `Positions ${i} and ${j}\n${figure(alike.at(i, j), similarity.error)}`),
-      legend(left + size + 16, lower + 6, signedScale(1), "Similarity", 90),
-      label(left + size + 180, lower - 14, "Mean similarity, by distance", BOLD),
-      distanceCurve(left + size + 180, lower, width - size - 180, size, byDistance));
+      legend(right + 24, top + 6, scale, "Value", 120),
+      DATA.image ? patchTiles(8, top, size, alike, similarity.error) : [
+        label(left, lower - 14, "Cosine similarity of two positions", BOLD),
+        plot("similarity", left, lower, size, size, alike, signedScale(1),
+          (i, j) => `Positions ${i} and ${j}\n${figure(alike.at(i, j), similarity.error)}`),
+        legend(left + size + 16, lower + 6, signedScale(1), "Similarity", 90),
+      ],
+      label(middle, lower - 14, "Mean similarity, by distance", BOLD),
+      distanceCurve(middle, lower, right + 140 - middle, height, byDistance));
   },
 };
+
+/** A tile in each patch's place, which is a small map of the whole picture. */
+function patchTiles(x, y, size, alike, error) {
+  const { side } = DATA.image;
+  const [count, tokens] = [side * side, tokensOf("keys")];
+  const pair = (i, j) => [1 + Math.floor(i / side) * side + Math.floor(j / side), 1 + (i % side) * side + (j % side)];
+  const tiles = Matrix.ofRows(range(count).map((i) => range(count).map((j) => alike.at(...pair(i, j)))));
+  return group(
+    label(x, y - 14, "Each patch's similarity to all the others", BOLD),
+    heat(x, y, size, size, tiles, signedScale(1)),
+    legend(x, y + size + 18, signedScale(1), "Cosine similarity", 120),
+    range(side).map((n) => (n * size) / side).map((at) =>
+      [rule(x + at, y, x + at, y + size, colours.paper), rule(x, y + at, x + size, y + at, colours.paper)]),
+    sensor("similarity", x, y, size, size, count, count, {
+      tip: (i, j) => `Patches ${pair(i, j).map((n) => tokens[n].label).join(" and ")}\n${figure(tiles.at(i, j), error)}`,
+    }));
+}
 
 /** Round numbers from `first` on, about `most` of them within `count`. */
 function ticks(count, most, first = 0) {
@@ -71,7 +95,7 @@ function distanceCurve(left, top, width, height, packed) {
 
 function drawBias(title, packed, nearest) {
   const bias = unpack(packed);
-  const [left, top, width, height] = [48, TOP + 26, 960, bias.rows * 32];
+  const [left, top, width, height] = [48, TOP + 26, clamp(room.width - 60, 560, 1100), bias.rows * clamp(384 / bias.rows, 12, 32)];
   const scale = signedScale(Math.min(largest(bias.values), 10));
   return sheet(left + width + 12, top + height + 84, title,
     label(left, top - 14, "One row for each head", BOLD),

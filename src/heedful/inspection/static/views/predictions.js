@@ -17,14 +17,14 @@ VIEWS.predictions = {
       label: names[Math.round(found[s][0].at(i, rank))],
       chance: found[s][1].at(i, rank),
     });
-    const room = roomFor(rows);
-    const cell = clamp(Math.floor((1180 - 2 * room) / stages.length), 72, 150);
-    const [left, top, pitch] = [room + 20, TOP + 22, 26];
+    const margin = roomFor(rows);
+    const cell = clamp(Math.floor((room.width - (expected ? 2 : 1) * (margin + 30)) / stages.length), 72, 150);
+    const [left, top, pitch] = [margin + 20, TOP + 22, clamp(Math.floor((room.height - TOP - 84) / rows.length), 21, 30)];
     const [width, height] = [stages.length * cell, rows.length * pitch];
     const y = (i) => top + (i + 0.5) * pitch;
     const scale = { ...weightScale(), place: (chance) => chance, ticks: [0, 0.5, 1] };
     const best = Matrix.ofRows(rows.map((_, i) => stages.map((_, s) => guess(s, i, 0).chance)));
-    const drawing = sheet(left + width + (expected ? room + 40 : 8), top + height + 62, title,
+    return sheet(left + width + (expected ? margin + 40 : 8), top + height + 62, title,
       heat(left, top, width, height, best, scale, Infinity),
       stages.map((stage, s) => [
         note(left + (s + 0.5) * cell, top - 12, stage.name, MIDDLE),
@@ -33,8 +33,8 @@ VIEWS.predictions = {
       expected && note(left + width + 12, top - 12, "In the text"),
       rows.map((row, i) => [
         rule(left, top + i * pitch, left + width, top + i * pitch, colours.paper),
-        tokenLabel(left - 10, y(i), row, room, false, END),
-        expected?.[i] && label(left + width + 12, y(i), shorten(expected[i], room + 24)),
+        tokenLabel(left - 10, y(i), row, margin, false, END),
+        expected?.[i] && label(left + width + 12, y(i), shorten(expected[i], margin + 24)),
         svg("g", { "data-row": i, "font-size": 12, ...MIDDLE }, stages.map((_, s) => {
           const { label: text, chance } = guess(s, i, 0);
           return label(left + (s + 0.5) * cell, y(i), shorten(text, cell + 2), inkOn(scale, chance),
@@ -50,7 +50,5 @@ VIEWS.predictions = {
             `${figure(chance, stages[s].chances.error, 3)}\u2003${label}`),
         ].join("\n"),
       }));
-    drawing.classList.toggle("zoomed", stages.length > 18);
-    return drawing;
   },
 };

@@ -1,14 +1,14 @@
 // The heads that do each thing most.
 
-const RANKED = 5;
-const CARD = { width: 330, row: 46, gap: 36, across: 3 };
+const RANKED = 4;
+const CARD = { width: 318, row: 46, gap: 32 };
 
 VIEWS.ranking = {
   name: "Ranking",
   controls: ["kind", "link"],
   guide: () =>
-    "Heads ranked by what they do on this input. Beside each list is a map of all heads, with " +
-    "layers down. Click a head to open it, or choose two tokens to find the heads that link them.",
+    "Heads ranked by what they do on this input, beside a map of all heads with layers down. " +
+    "Click one to open it.",
   draw() {
     const { layers, measures, title } = currentKind();
     const heads = layers.flatMap(headsOf);
@@ -22,15 +22,16 @@ VIEWS.ranking = {
         title: shorten(link(from, to), 260),
         meaning: "The weight between the two chosen tokens",
         error: Math.max(...heads.map((head) => head.errors.weights)),
-        values: heads.map((head) => head.weights(state.query, 1).values[state.key]),
+        values: linkWeights({ tokens: [state.query] }, { tokens: [state.key] }).flat(),
       });
     }
     const height = 50 + Math.min(RANKED, heads.length) * CARD.row + 22;
     const pitch = CARD.width + CARD.gap;
-    return sheet(CARD.across * pitch - CARD.gap + 16, TOP + Math.ceil(lists.length / CARD.across) * height,
+    const across = Math.max(1, Math.round(room.width / pitch));
+    return sheet(across * pitch - CARD.gap + 16, TOP + Math.ceil(lists.length / across) * height,
       `Heads by what they do · ${title}`,
       lists.map((list, i) =>
-        card(8 + (i % CARD.across) * pitch, TOP + Math.floor(i / CARD.across) * height, list, heads)));
+        card(8 + (i % across) * pitch, TOP + Math.floor(i / across) * height, list, heads)));
   },
 };
 

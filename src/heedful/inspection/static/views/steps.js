@@ -1,8 +1,8 @@
 // One query's way through one head, from left to right, with a row for each key.
 
 const MOST_KEYS = 40;
-const STRIP = 128; // the width of a drawn vector
-const ROW = 22;
+const ROW = 20;
+const stripWidth = () => (room.width < 900 ? 72 : 128); // of a drawn vector
 
 VIEWS.steps = {
   name: "Step by step",
@@ -18,12 +18,12 @@ VIEWS.steps = {
     const heaviest = range(tokens.length).sort((a, b) => weights[b] - weights[a]);
     const shown = heaviest.slice(0, MOST_KEYS).sort((a, b) => a - b);
     const asking = tokensOf("queries")[query];
-    const room = roomFor([asking, ...shown.map((key) => tokens[key])], 70);
+    const margin = roomFor([asking, ...shown.map((key) => tokens[key])], 70);
     const top = TOP + 86;
     const bottom = top + shown.length * ROW;
     const y = (row) => top + (row + 0.5) * ROW;
 
-    let x = room + 20;
+    let x = margin + 20;
     const table = stepColumns(head, query, shown, weights).map(({ width, title, formula, draw }, i) => {
       const left = x;
       x += width + 16;
@@ -33,22 +33,23 @@ VIEWS.steps = {
         note(left, TOP + 34, formula),
         draw(left, top, y));
     });
-    const sumAt = x - 16 - STRIP;
+    const sumAt = x - 16 - stripWidth();
     const [mixed, others] = [head.mixed(query), heaviest.slice(MOST_KEYS)];
     const rest = sum(others.map((key) => weights[key]));
-    return sheet(x, bottom + 190, `${titled(head)} · query ${quoted(asking)}`,
+    return sheet(x, bottom + 190, `${titled(head)} · ${state.kind === "cross" ? "writing" : "query"} ${quoted(asking)}`,
       weights[heaviest[0]] > 0 &&
         box(2, top + shown.indexOf(heaviest[0]) * ROW + 2.5, x - 10, ROW - 5, { rx: 4, fill: colours.wash }),
-      tokenLabel(room + 8, top - 22, asking, room, true, END),
-      shown.map((key, row) => tokenLabel(room + 8, y(row), tokens[key], room, false, END, { "data-key": key })),
+      tokenLabel(margin + 8, top - 22, asking, margin, true, END),
+      shown.map((key, row) => tokenLabel(margin + 8, y(row), tokens[key], margin, false, END, { "data-key": key })),
       table,
-      others.length > 0 && note(room + 20, bottom + 18,
-        `These are the ${MOST_KEYS} keys with the most weight. The other ${others.length} share ` +
-        `about ${Math.round(100 * rest)}%, and count in the sum.`),
-      rule(sumAt, bottom + 4, sumAt + STRIP, bottom + 4, colours.ink),
+      others.length > 0 && [
+        note(margin + 20, bottom + 14, `These are the ${MOST_KEYS} keys with the most weight.`),
+        note(margin + 20, bottom + 30, `The other ${others.length} share about ${Math.round(100 * rest)}%, and count in the sum.`),
+      ],
+      rule(sumAt, bottom + 4, sumAt + stripWidth(), bottom + 4, colours.ink),
       label(sumAt - 12, bottom + 18, "Sum: this head's result", END, BOLD, { "font-size": 12.5 }),
-      strips("mixed", sumAt, bottom + 8, STRIP, [mixed], head.errors.mixed, () => "Sum"),
-      projection(room + 20, bottom + 52, x - room - 36, head, query));
+      strips("mixed", sumAt, bottom + 8, stripWidth(), [mixed], head.errors.mixed, () => "Sum"),
+      projection(margin + 20, bottom + 52, x - margin - 36, head, query));
   },
 };
 
@@ -73,8 +74,8 @@ function stepColumns(head, query, shown, weights) {
   const keys = shown.map((key) => unpackRow(head.keys, key));
   const values = shown.map((key) => unpackRow(head.values, key));
   const vectors = (kind, title, formula, rows, error) => ({
-    width: STRIP, title, formula,
-    draw: (x, top) => strips(kind, x, top, STRIP, rows, error, (row) => `${formula} of ${tokens[shown[row]].label}`),
+    width: stripWidth(), title, formula,
+    draw: (x, top) => strips(kind, x, top, stripWidth(), rows, error, (row) => `${formula} of ${tokens[shown[row]].label}`),
   });
   const numbers = (kind, title, formula, text) => ({
     width: 62, title, formula,
@@ -82,12 +83,12 @@ function stepColumns(head, query, shown, weights) {
       label(x + 54, y(row), text(key), added[key] === -Infinity && { fill: colours.faint }))),
   });
 
-  const first = vectors("keys", "Query and keys", "k", keys, head.keys.error);
+  const first = vectors("keys", "Query, keys", "k", keys, head.keys.error);
   const steps = [{
     ...first,
-    formula: `q, then each k${layer.rotated ? ", rotated" : ""}`,
+    formula: layer.rotated ? "q, k rotated" : "q, k",
     draw: (x, top) => [
-      strips("query", x, top - 22 - ROW / 2, STRIP, [q], head.queries.error, () => "q"),
+      strips("query", x, top - 22 - ROW / 2, stripWidth(), [q], head.queries.error, () => "q"),
       first.draw(x, top),
     ],
   }];
@@ -105,8 +106,8 @@ function stepColumns(head, query, shown, weights) {
   }
   const [mask, bias] = [head.stored.mask, head.stored.bias];
   if (mask || bias) {
-    const formula = bias ? "+ position" : state.kind === "decoder" ? "look-ahead" : "window";
-    steps.push(numbers("masked", bias ? (mask ? "Bias, mask" : "Bias") : "Mask", formula,
+    const formula = bias ? "+ position" : state.kind === "decoder" ? "look-ahead" : tokens.some(({ gap }) => gap) ? "hidden" : "window";
+    steps.push(numbers("masked", bias ? (mask ? "Bias+mask" : "Bias") : "Mask", formula,
       (key) => figure(scores[key] + added[key], errors.masked, 2)));
   }
   const weighted = values.map((v, row) => v.map((value) => value * weights[shown[row]]));
@@ -133,7 +134,7 @@ function projection(x, y, width, head, query) {
   return group(
     rule(x, y, x + width, y, colours.faint),
     label(x, y + 14, "Output projection", BOLD, { "font-size": 12.5 }),
-    note(x, y + 32, "The results of all heads, side by side, times the output matrix."),
+    note(x, y + 32, "All the heads' results, joined, times one matrix."),
     shares && note(x, y + 48, "Bars: the length of what each head adds."),
     [...lengths].map((length, h) => {
       const height = (46 * length) / (largest(lengths) || 1);
@@ -148,6 +149,6 @@ function projection(x, y, width, head, query) {
       click: (_, h) => choose({ head: h }),
     }),
     label(x + half, y + 14, "Output", BOLD, { "font-size": 12.5 }),
-    note(x + half, y + 32, `What attention gives this token. ${part} ${features} features:`),
+    note(x + half, y + 32, `What this token gets. ${part} ${features} features:`),
     strips("output", x + half, y + 46, half, [vector], output.error, () => "Output"));
 }
