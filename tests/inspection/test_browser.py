@@ -1,9 +1,11 @@
 """The page in headless Chromium, with the network off, used as a person would use it."""
 
+import base64
 import functools
 import io
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 import torch
 from PIL import Image
@@ -201,6 +203,13 @@ def test_a_long_text_is_a_passage_and_its_matrix_has_a_lens(show):
     page.click("#view-matrix")
     assert_true(point(page, "weights", 40, count, 38, count)[1], weights[40, 38], 3)
     assert texts(page, "[data-lens]")[:32] == trace.tokens[32:48] + trace.tokens[30:46]
+    with page.expect_download() as saved:
+        page.click("#save-svg")
+    (image,) = ElementTree.parse(saved.value.path()).findall(".//{*}image")
+    file = base64.b64decode(image.get("href").partition(",")[2])
+    Image.open(io.BytesIO(file)).verify()
+    shades = torch.tensor(np.array(Image.open(io.BytesIO(file))))
+    assert ((shades / 128) ** 2 - weights / weights.max()).abs().max() < 0.01
     page.check("#zoom")
     assert_true(point(page, "weights", 40, count, 9, count)[1], weights[40, 9], 3)
 

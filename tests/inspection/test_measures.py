@@ -54,8 +54,7 @@ def test_measures_equal_their_definitions(text, seed):
 
 def test_gpt2s_induction_heads_are_found():
     trace = heedful.inspect(" owl red seven of stone the blue ran" * 2, model=loaded("generate"))
-    known = {(5, 1), (5, 5), (6, 9), (7, 2), (7, 10)}
-    assert {head[:2] for head in trace.rank("induction")[:3]} <= known
+    assert {(5, 1), (5, 5)} < {head[:2] for head in trace.rank("induction")[:3]}  # well known
 
 
 def test_reach_runs_from_the_same_patch_to_the_opposite_corner():

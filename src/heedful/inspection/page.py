@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from heedful.inspection.trace import Trace
 
 _VIEWS = "head passage picture model matrix steps positions predictions ranking"
-_SCRIPTS = ("numbers", "state", "draw", *(f"views/{view}" for view in _VIEWS.split()))
+_SCRIPTS = ("numbers", "state", "png", "draw", *(f"views/{view}" for view in _VIEWS.split()))
 _SCRIPTS += ("controls", "main")
 _TITLES = {
     "encoder": "Encoder self-attention",

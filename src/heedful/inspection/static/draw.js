@@ -145,7 +145,8 @@ function heat(x, y, width, height, matrix, scale, shapes = 4096) {
   const { rows, columns, values } = matrix;
   if (values.length > shapes) {
     const attributes = { preserveAspectRatio: "none", "image-rendering": "pixelated" };
-    return svg("image", { x, y, width, height, href: picture(matrix, scale), ...attributes });
+    const href = png(columns, rows, scale.shades, (i) => shadeOf(scale, values[i]));
+    return svg("image", { x, y, width, height, href, ...attributes });
   }
   const paths = new Map();
   values.forEach((value, i) => {
@@ -155,16 +156,6 @@ function heat(x, y, width, height, matrix, scale, shapes = 4096) {
   const transform = `translate(${x} ${y}) scale(${width / (columns || 1)} ${height / (rows || 1)})`;
   return svg("g", { transform, "shape-rendering": "crispEdges" },
     [...paths].map(([colour, d]) => svg("path", { d, fill: colour })));
-}
-
-function picture({ rows, columns, values }, scale) {
-  const canvas = html("canvas", { width: columns, height: rows });
-  const image = new ImageData(columns, rows);
-  const opaque = new Uint32Array(Uint8Array.from(scale.shades.flatMap((c) => [...c, 255])).buffer);
-  const pixels = new Uint32Array(image.data.buffer);
-  for (let i = 0; i < values.length; i++) pixels[i] = opaque[shadeOf(scale, values[i])];
-  canvas.getContext("2d", { willReadFrequently: true }).putImageData(image, 0, 0);
-  return canvas.toDataURL();
 }
 
 /** A head's weights, small. Long texts bring theirs ready-made. */

@@ -10,8 +10,13 @@ const DIGIT = new Uint8Array(128);
 const range = (count) => Array.from({ length: count }, (_, index) => index);
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
-const largest = (values) => values.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
 const argmax = (values) => values.reduce((best, value, i) => (value > values[best] ? i : best), 0);
+
+function largest(values) {
+  let most = 0;
+  for (let i = 0; i < values.length; i++) most = Math.max(most, Math.abs(values[i]));
+  return most;
+}
 
 class Matrix {
   constructor(rows, columns, values = new Float64Array(rows * columns)) {

@@ -84,6 +84,7 @@ const itemWith = (items, token) => items.findIndex(({ tokens }) => tokens.includ
 
 /** A word receives the sum of its tokens' weights, and gives their mean. */
 function gather(weights, rows, columns, first = 0) {
+  if (rows.length === weights.rows && columns.length === weights.columns) return weights;
   const result = new Matrix(rows.length, columns.length);
   const columnOf = new Int32Array(weights.columns).fill(NONE);
   columns.forEach(({ tokens }, column) => tokens.forEach((key) => (columnOf[key] = column)));

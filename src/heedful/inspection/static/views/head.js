@@ -1,6 +1,6 @@
 // Lines from each query to the keys it attends to, and one query in all the heads of its layer.
 
-const MOST_LINES = 1200;
+const MOST_LINES = 800;
 
 VIEWS.head = {
   name: "Head",
@@ -10,8 +10,7 @@ VIEWS.head = {
       ? "Click a patch to see where it looks. The brighter a patch is, the more weight it gets."
       : isPassage()
         ? "Click a token to see where it looks, and point at another for the weight. Click it again to let go."
-        : "Tokens on the left attend to those on the right. Point at one to follow it, and click to keep it. " +
-          "Keep one on each side to find the heads that link them.",
+        : "Tokens on the left attend to those on the right. Click one on each side to find the heads that link them.",
   draw() {
     if (DATA.image) return drawPicture();
     const [rows, columns] = [itemsOf("queries"), itemsOf("keys")];
@@ -101,7 +100,7 @@ function strongestLinks({ values, columns }) {
 }
 
 function strokes(links, shape, stroke) {
-  const thin = links.length > 600; // a line of one pixel is the quickest to paint
+  const thin = isLong() && links.length > 100; // a long line of one pixel is the quickest to paint
   return svg("g", { stroke, fill: "none" }, links.map(([i, j, weight]) =>
     svg("path", {
       d: shape(i, j),

@@ -46,8 +46,8 @@ function patchTiles(x, y, size, alike, error) {
     label(x, y - 14, "Each patch's similarity to all the others", BOLD),
     heat(x, y, size, size, tiles, signedScale(1)),
     legend(x, y + size + 18, signedScale(1), "Cosine similarity", 120),
-    range(side).map((n) => (n * size) / side).map((at) =>
-      [rule(x + at, y, x + at, y + size, colours.paper), rule(x, y + at, x + size, y + at, colours.paper)]),
+    svg("g", { "stroke-width": 3 }, range(side + 1).map((n) => (n * size) / side).map((at) =>
+      [rule(x + at, y, x + at, y + size, colours.paper), rule(x, y + at, x + size, y + at, colours.paper)])),
     sensor("similarity", x, y, size, size, count, count, {
       tip: (i, j) => `Patches ${pair(i, j).map((n) => tokens[n].label).join(" and ")}\n${figure(tiles.at(i, j), error)}`,
     }));
