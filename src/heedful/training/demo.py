@@ -2,10 +2,20 @@
 
 import datetime
 import random
+from dataclasses import replace
 from pathlib import Path
+
+from heedful.training.choices import BUDGET, Choices
 
 _MONTHS = "January February March April May June July August September October November December"
 _FORMS = ("{d} {month} {y}", "{month} {d}, {y}", "the {nth} of {month} {y}", "{mon} {nth} {y}")
+
+
+def demo_choices(choices: Choices) -> Choices:
+    """Characters for tokens and a short budget, where the user leaves those open."""
+    if not choices.given().keys() & {"tokenizer", "base", "teacher", "vectors"}:
+        choices = replace(choices, tokenizer="char")
+    return choices if choices.given().keys() & BUDGET else replace(choices, steps=400)
 
 
 def write_dates(path: Path) -> None:

@@ -10,10 +10,12 @@ from heedful.checkpoints.tokenizers import load_tokenizers
 from heedful.data.examples import Columns
 from heedful.errors import HeedfulError, require_choice
 from heedful.model import PRESETS
-from heedful.training import predecessors, recipes, start
+from heedful.training import predecessors, recipes
 from heedful.training.choices import WORD_TASKS, Choices
 from heedful.training.corpus import Corpus
+from heedful.training.description import describe_fresh, describe_tuned, with_shape
 from heedful.training.folder import RunFolder
+from heedful.training.labels import choose_labels
 from heedful.training.objectives import OBJECTIVES, Objective, objective_for
 from heedful.training.recipes import Plan, Size
 from heedful.training.student import describe_student
@@ -48,8 +50,9 @@ def prepare(
     """Nothing that the folder holds is touched until all this has succeeded. Returns the base."""
     objective, staged = data.objective, RunFolder(folder.clear_staging())
     plan: Plan = _first_plan(data.task, choices, team) | {"data": survey.digest}
-    base = load(plan["base"], device="cpu") if "base" in plan else None
-    labels, numeric = start.choose_labels(survey, objective, base)
+    place = str(team.device) if choices.teacher else "cpu"  # a teacher runs; a base is only copied
+    base = load(plan["base"], device=place) if "base" in plan else None
+    labels, numeric = choose_labels(survey, objective, base)
     plan |= numeric
     if numeric and choices.label_smoothing:
         raise HeedfulError("--label-smoothing cannot act on scores.")
@@ -61,13 +64,13 @@ def prepare(
         )
     if base:
         kind = copy_tokenizer(base, staged.path)
-        description = start.describe_tuned(objective, plan, labels, base, kind, choices.context)
+        description = describe_tuned(objective, plan, labels, base, kind, choices.context)
         if choices.teacher:
             description = describe_student(description, base, plan)
     else:
         count = new_tokenizer(objective, survey, plan, staged.path)
         tokenizer, _ = load_tokenizers(staged.path, "")
-        description = start.describe_fresh(objective, plan, labels, tokenizer, count)
+        description = describe_fresh(objective, plan, labels, tokenizer, count)
     if data.task == "translate":
         description = describe_translator(
             description, survey, data.files, data.valid, data.source, data.to
@@ -79,7 +82,7 @@ def prepare(
         if not (choices.context or choices.preset or objective.running_text):
             # It would read lengths that it has never seen badly; windows serve better.
             plan["context"] = max(longest, 256 if data.task == "translate" else 64)
-        description = replace(description, config=start.with_shape(description.config, plan))
+        description = replace(description, config=with_shape(description.config, plan))
     if choices.muon_rate and plan["optimizer"] != "muon":
         raise HeedfulError("--muon-rate cannot act without --optimizer muon.")
     if description.settings.get("whole_texts"):

@@ -17,13 +17,13 @@ from heedful.errors import HeedfulError, listing, require_choice, require_count
 from heedful.tasks.languages import language_code
 from heedful.training import loop
 from heedful.training.choices import BUDGET, WORD_TASKS, Choices
-from heedful.training.demo import write_dates
+from heedful.training.demo import demo_choices, write_dates
 from heedful.training.folder import RunFolder
 from heedful.training.objectives import OBJECTIVES
 from heedful.training.prepare import Data, prepare
 from heedful.training.report import Report, summary
 from heedful.training.resuming import prepare_to_resume
-from heedful.training.run import Run
+from heedful.training.run import Position, Run
 from heedful.training.team import Team, join
 
 File = str | os.PathLike[str]
@@ -71,10 +71,8 @@ def train(
     if threads is not None:
         require_count("threads", threads)
     columns, choices = _sort(options)
-    folder, checked = (
-        RunFolder(Path(out)),
-        [valid] if isinstance(valid, str | os.PathLike) else valid,
-    )
+    folder = RunFolder(Path(out))
+    checked = [valid] if isinstance(valid, str | os.PathLike) else valid
     choices.check_values()
     for name, model in (("base", choices.base), ("teacher", choices.teacher)):
         if model and Path(model).resolve() == folder.path.resolve():
@@ -85,10 +83,7 @@ def train(
         if task == "demo":
             task, files = "translate", (Path(scratch, "dates.tsv"),)
             write_dates(Path(files[0]))
-            tuning = choices.base or choices.teacher or choices.vectors
-            usual: dict[str, Any] = {} if tuning else {"tokenizer": "char"}
-            usual |= {} if choices.given().keys() & BUDGET else {"steps": 400}
-            choices = choices if resume else Choices(**usual | choices.given())
+            choices = choices if resume else demo_choices(choices)
         if not resume:
             choices.check_use(task)
         if choices.shard and team.size == 1:
@@ -100,32 +95,15 @@ def train(
         data = Data(task, [*map(Path, files)], [*map(Path, checked)], columns, source, to)
         try:
             with Report(folder, team.leads, not quiet, tensorboard) as report:
-                if task == "translate" and choices.teacher and not resume:
-                    report.say("First the teacher translates every training source.")
-                if choices.freeze and not resume:
-                    report.say("First the base reads every example once.")
-                examples, base = (
-                    _prepare(data, choices, folder, team, resume, overwrite)
-                    if team.leads
-                    else ([], None)
-                )
-                team.wait()
-                run = Run(folder, team, base)
-                del base
-                report.say(_introduce(run, len(examples)))
-                report.begin(run.position, loop.progress(run))
-                loop.fit(run, examples, report)
+                position = _run(data, choices, folder, team, report, resume, overwrite)
         except OSError as error:
             raise HeedfulError(
                 f"Cannot write in {folder.path}: {error.strerror or error}."
             ) from None
     best = saved.read_notes(folder.weights)
-    report.say(
-        f"The model of step {best['step']} is in {folder.path}: {summary(best.get('measures', {}))}"
-    )
-    return Trained(
-        folder.path, run.position.step, run.position.seconds, best["step"], best.get("measures", {})
-    )
+    measures = best.get("measures", {})
+    report.say(f"The model of step {best['step']} is in {folder.path}: {summary(measures)}")
+    return Trained(folder.path, position.step, position.seconds, best["step"], measures)
 
 
 def _sort(options: dict[str, Any]) -> tuple[Columns, Choices]:
@@ -150,6 +128,31 @@ def _find_vectors(task: str, choices: Choices) -> Choices:
     if choices.vectors and Path(choices.vectors).is_dir():
         return replace(choices, vectors=str(RunFolder(Path(choices.vectors)).vectors))
     return choices
+
+
+def _run(
+    data: Data,
+    choices: Choices,
+    folder: RunFolder,
+    team: Team,
+    report: Report,
+    resume: bool,
+    overwrite: bool,
+) -> Position:
+    if data.task == "translate" and choices.teacher and not resume:
+        report.say("First the teacher translates every training source.")
+    if choices.freeze and not resume:
+        report.say("First the base reads every example once.")
+    examples, base = (
+        _prepare(data, choices, folder, team, resume, overwrite) if team.leads else ([], None)
+    )
+    team.wait()
+    run = Run(folder, team, base)
+    del base  # the run has copied its weights
+    report.say(_introduce(run, len(examples)))
+    report.begin(run.position, loop.progress(run))
+    loop.fit(run, examples, report)
+    return run.position
 
 
 def _prepare(
