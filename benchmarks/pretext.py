@@ -24,10 +24,10 @@ from heedful.evaluation.pretexts import puzzles, solve
 
 SHAPE = dict(width=128, layers=2)
 TASKS = {
-    "sentence-order": dict(epochs=5, **SHAPE),
-    "gap-sentences": dict(epochs=10, **SHAPE),
-    "permutation": dict(epochs=12, **SHAPE),
-    "neighbours": dict(epochs=2, **SHAPE),
+    "sentence-order": dict(epochs=6, context=64, batch_size=32, **SHAPE),
+    "gap-sentences": dict(epochs=5, **SHAPE),
+    "permutation": dict(epochs=8, **SHAPE),
+    "neighbours": dict(epochs=1, **SHAPE),
     "cbow": dict(width=128),
     "skip-gram": dict(width=128),
 }
@@ -35,17 +35,17 @@ TUNING = dict(epochs=3, batch_size=32, optimizer="muon", learning_rate=4e-3, muo
 SEEDS, PHRASES = (0, 1, 2), 4000
 
 
-def remembered(path: Path, measure: Callable[[], dict]) -> dict:
+def remembered(path: Path, measure: Callable[..., dict], *arguments: object) -> dict:
     if not path.exists():
-        path.write_text(json.dumps(measure()))
+        path.write_text(json.dumps(measure(*arguments)))
     return json.loads(path.read_text())
 
 
 def pretrain(task: str, training: Path, test: Path, out: Path) -> dict:
-    heedful.train(task, training, out=out, overwrite=True, quiet=True, **TASKS[task])
+    heedful.train(task, training, out=out, overwrite=True, quiet=True, validations=3, **TASKS[task])
     model = heedful.load(out)
-    report = heedful.evaluate(test, model=model)
     seen, asked = (list(puzzles(model, read_documents([p], Columns()))) for p in (training, test))
+    report = solve(model, asked)  # as `heedful evaluate` does
     # The trivial guess: each answer as often as it occurs in the training text.
     answers = [np.concatenate([puzzle.targets for puzzle in side]) for side in (seen, asked)]
     counts = np.bincount(answers[0], minlength=model.config.outputs) + 0.5
@@ -76,7 +76,11 @@ def downstream(task: str, training: Path, test: Path, start: dict) -> dict:
     found = []
     for seed in SEEDS:
         with tempfile.TemporaryDirectory() as out:
-            options = TUNING | start | dict(seed=seed, dropout=0.1, validations=1, quiet=True)
+            options = (
+                TUNING
+                | start
+                | dict(seed=seed, context=128, dropout=0.1, validations=1, quiet=True)
+            )
             heedful.train(task, training, out=out, **options)
             found.append(100 * heedful.evaluate(test, model=out)["accuracy"])
     return {"accuracy": fmean(found), "deviation": stdev(found)}
@@ -92,7 +96,7 @@ def main() -> None:
     starts = {"random weights": untrained(training, runs / "random")}
     for task in TASKS:
         out = runs / task
-        report = remembered(runs / f"{task}.json", lambda: pretrain(task, training, test, out))  # noqa: B023
+        report = remembered(runs / f"{task}.json", pretrain, task, training, test, out)
         print(task, report, flush=True)
         vectors = out / "vectors.txt"
         starts[task] = {"vectors": str(vectors), **SHAPE} if vectors.exists() else {"base": out}
@@ -109,7 +113,7 @@ def main() -> None:
     for task, files in sets.items():
         for name, start in starts.items():
             path = runs / f"{task} from {name}.json"
-            print(path.stem, remembered(path, lambda: downstream(task, *files, start)), flush=True)  # noqa: B023
+            print(path.stem, remembered(path, downstream, task, *files, start), flush=True)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,8 @@ from heedful.training.objectives import Objective
 from heedful.training.recipes import Plan
 from heedful.training.vocabulary import END, START
 
+_HIDDEN = {"fill": "gelu", "classify": "tanh"}  # the activation of a new head's hidden layer
+
 
 def describe_fresh(
     objective: type[Objective],
@@ -74,7 +76,8 @@ def with_shape(config: Config, plan: Plan) -> Config:
 
 
 def _head(objective: type[Objective], labels: tuple[str, ...]) -> dict[str, Any]:
-    hidden = {"fill": "gelu", "classify": "tanh"}.get(objective.head)
+    # The order of sentences is learnt late. By then noise would have saturated a tanh for good.
+    hidden = None if objective.fixed_labels else _HIDDEN.get(objective.head)
     return dict(
         task=objective.head,
         labels=labels,
