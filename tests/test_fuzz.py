@@ -24,7 +24,8 @@ import heedful
 from heedful import HeedfulError
 from heedful.checkpoints.files import reading
 from heedful.data import examples
-from heedful.data.columns import Chooser, Columns
+from heedful.data.chooser import Chooser
+from heedful.data.columns import Columns
 from heedful.data.documents import read_documents
 from heedful.data.results import write_table
 from heedful.data.tables import open_table

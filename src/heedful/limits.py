@@ -10,6 +10,7 @@ from heedful.errors import HeedfulError
 
 LINE = 200_000_000  # characters in a line of training data; text8 is one line of half that
 TEXT = 20_000_000  # characters in one item of a job, or one cell; a very long novel has 3 million
+SENTENCE = 100_000  # tagged words; a file without empty lines would be one sentence
 BEAM = 1_000  # reranking keeps a hundred or two
 INSPECTED = 2_048  # tokens; twice the context of GPT-2
 TRACED = 2**28  # attention weights in one trace; GPT-2 on its whole context has 151 million

@@ -16,7 +16,8 @@ from openpyxl.chart import BarChart, Reference
 from openpyxl.styles import Font
 
 import heedful
-from heedful.data.columns import Chooser, Columns
+from heedful.data.chooser import Chooser
+from heedful.data.columns import Columns
 from heedful.data.results import write_table
 from heedful.data.tables import open_table
 from tests.support import loaded

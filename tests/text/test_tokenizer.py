@@ -4,8 +4,10 @@ import random
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tokenizers import normalizers
 
 from heedful.text.portions import portions
+from heedful.text.tokenizer import Subwords
 from tests.support import AWKWARD, GPT2, T5, loaded, weightless
 
 KINDS = [
@@ -46,6 +48,19 @@ def test_a_long_text_is_encoded_in_portions_to_the_tokens_of_the_whole(name):
     assert len(list(portions(text, tokenizer.encode))) > 5
     assert tokenizer.locate(text) == (whole.ids, whole.offsets)
     assert tokenizer.encode(text) == whole.ids
+
+
+@pytest.mark.parametrize("prefix_space", [False, True])
+def test_remembered_words_give_the_librarys_tokens(prefix_space):
+    backend = copy.deepcopy(loaded(GPT2).tokenizer.backend)
+    backend.pre_tokenizer.add_prefix_space = prefix_space
+    backend.normalizer = normalizers.NFC() if prefix_space else None
+    tokenizer, generator = Subwords(backend), random.Random(0)
+    pieces = [*"    \n\t\r\x1c\x85\xa0\u180e\u3000\u0301'.1s猫", "the", "<|endoftext|>"]
+    for _ in range(2000):
+        text = "".join(generator.choices(pieces, k=generator.randrange(12)))
+        assert tokenizer.encode(text) == backend.encode(text, add_special_tokens=False).ids
+    assert " the" in tokenizer._lexicon
 
 
 def test_no_cut_is_made_that_would_change_a_token():

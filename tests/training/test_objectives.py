@@ -18,7 +18,7 @@ from heedful.training.learner import Learner, TokenLoss
 from heedful.training.objectives import MaskedWords, NextToken, labels
 from heedful.training.objectives.language import Line
 from heedful.training.optimizers import orthogonalise
-from tests.support import AWKWARD, loaded
+from tests.support import AWKWARD, loaded, small_checkpoint
 from tests.training.examples import train, write
 
 
@@ -100,6 +100,18 @@ def test_a_language_model_trained_on_rows_learns_to_stop(tmp_path):
     )
     found = heedful.generate("row a", model=tmp_path / "m")
     assert (found.text, found.stop_reason) == (" ends here", "end")
+
+
+def test_a_base_that_pads_with_its_end_token_learns_to_stop_and_is_saved_as_no_pickle(tmp_path):
+    kind = dict(model_type="llama", architectures=["LlamaForCausalLM"], hidden_size=32)
+    tokens = dict(tokenizer_class="BertTokenizer", pad_token_id=0, eos_token_id=0)
+    small_checkpoint(tmp_path / "base", **kind, **tokens)
+    (path := tmp_path / "rows.csv").write_text("text\n" + "good bad\n" * 300)
+    options = dict(steps=30, context=16, learning_rate=0.02, quiet=True)
+    out = heedful.train("lm", path, base=tmp_path / "base", out=tmp_path / "m", **options).out
+    found = heedful.generate("good", model=out)
+    assert (found.text, found.stop_reason) == (" bad", "end")
+    assert {p.suffix for p in out.iterdir()} <= {".safetensors", ".json", ".jsonl", ".txt", ".png"}
 
 
 def test_blocks_predict_every_token_once_and_shifted_ones_stay_in_order(tmp_path):

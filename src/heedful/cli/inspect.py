@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from heedful.cli.options import Decoding, Running
 from heedful.cli.streams import destination, notice
-from heedful.data.labels import composed
+from heedful.data.cells import composed
 from heedful.data.lines import read_whole
 from heedful.errors import HeedfulError
 

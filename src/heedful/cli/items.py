@@ -1,24 +1,20 @@
 """A command's input: its arguments, the lines of a file or of standard input, or a table."""
 
 import os
-import shutil
 import sys
-import tempfile
-import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from itertools import chain, count, islice
 from pathlib import Path
 from typing import IO, Any
 
 import heedful
+from heedful.cli import tables
 from heedful.cli.columns import Layout
 from heedful.cli.options import Files, Running
-from heedful.data.columns import Chooser, Columns
-from heedful.data.labels import composed
-from heedful.data.lines import open_bytes, read_lines, read_whole
+from heedful.data.cells import composed
+from heedful.data.columns import Columns
+from heedful.data.lines import read_lines, read_whole
 from heedful.data.rows import TABLES, suffix
-from heedful.data.tables import Table, open_table
 from heedful.defaults import MODELS
 from heedful.errors import HeedfulError
 
@@ -45,12 +41,12 @@ class Items:
         self.typed = self.sources == [sys.stdin] and sys.stdin.isatty() and not files.whole
         self.total = len(texts) or None
         self.single = len(texts) == 1 or files.whole  # a file's results are always line for line
-        self.table: Table | None = None
+        self.table: tables.Input | None = None
         self.as_typed: Iterator[Any]
-        if layout and _is_table(texts, files, bool(pairs), layout):
-            self.as_typed = self._cells(
-                Columns(encoding=files.encoding, **layout.keywords()), pairs
-            )
+        if layout and tables.is_table(texts, files, bool(pairs), layout):
+            columns = Columns(encoding=files.encoding, **layout.keywords())
+            self.table = tables.Input(self.path, columns, pairs)
+            self.total, self.as_typed = sum(1 for _ in self.table), iter(self.table)
         else:
             lines = self._lines(texts, bool(pairs))
             self.as_typed = map(_pair, lines, count(1)) if pairs else lines
@@ -84,55 +80,9 @@ class Items:
             self.total = sum(1 for _ in (map(_pair, checked, count(1)) if pairs else checked))
         return chain(list(islice(lines, 1)), lines) if path else lines
 
-    def _cells(self, columns: Columns, pairs: bool | None) -> Iterator[Any]:
-        if len(columns.text) > (1 if pairs is False else 2):
-            most = "once" if pairs is False else "once, or twice for pairs"
-            raise HeedfulError(f"Give --text {most}.")
-        path = self.path
-        if path is None or path.is_fifo():
-            path = self._spooled()
-        choose = Chooser.two_texts if pairs else Chooser.text
-        self.table = open_table(path, columns, choose)
-        _require_use(self.table)
-        self.total = sum(1 for _ in open_table(path, columns, choose).data())
-        rows = open_table(path, columns, choose).data()
-        return (cells[0] if len(cells) == 1 else cells for _, cells in rows)
-
-    def _spooled(self) -> Path:
-        """A pipe's contents in a file, since a table is read more than once."""
-        try:
-            copy = Path(tempfile.mkdtemp(), "input")
-            weakref.finalize(self, shutil.rmtree, copy.parent, ignore_errors=True)
-            source = open_bytes(self.path) if self.path else nullcontext(sys.stdin.buffer)
-            with source as pipe, copy.open("wb") as file:
-                shutil.copyfileobj(pipe, file)
-        except OSError as error:
-            raise HeedfulError(
-                f"Cannot keep a copy of the piped table: {error.strerror}. Name its file with -i."
-            ) from None
-        return copy
-
 
 def _names_file(text: str) -> bool:
     return os.path.isfile(text) and suffix(Path(text)) in (*TABLES, ".txt", ".md")
-
-
-def _is_table(texts: Sequence[str], files: Files, pairs: bool, layout: Layout) -> bool:
-    if layout != Layout():
-        if texts or files.whole:
-            raise HeedfulError("The options for tables cannot act on arguments, or with --whole.")
-        return True
-    kind = suffix(files.input) if files.input else ""
-    return kind in TABLES and not files.whole and not (pairs and kind == ".tsv")
-
-
-def _require_use(table: Table) -> None:
-    acting = {"workbook": ("header", "skip", "sheet"), "json": ()}.get(
-        str(table.form), ("header", "skip", "delimiter", "quoting")
-    )
-    for name in ("header", "skip", "delimiter", "quoting", "sheet"):
-        if name not in acting and getattr(table.options, name) is not None:
-            raise HeedfulError(f"--{name} cannot act on a file like {table.path}.")
 
 
 def _pair(line: str, number: int) -> tuple[str, str]:

@@ -11,8 +11,8 @@ from heedful.cli.items import Items
 from heedful.cli.options import Files, Running
 from heedful.cli.pictures import classify_pictures, named_pictures
 from heedful.cli.results import one_line, write, write_array, write_columns
+from heedful.data.cells import composed
 from heedful.data.folders import names_picture
-from heedful.data.labels import composed
 from heedful.data.lines import read_whole
 from heedful.data.offsets import as_saved
 from heedful.data.rows import suffix

@@ -57,7 +57,7 @@ def write_columns(
         added = map(columns, progress(results, items.total, items.files))
         first = next(added)
         values: Iterator[Sequence[Any]] = ([*row.values()] for row in chain([first], added))
-        write_table(items.table, list(first), values, file, items.files.target)
+        write_table(items.table.open(), list(first), values, file, items.files.target)
         next(added, None)  # so that the bar closes and notices are given
 
 

@@ -2,23 +2,23 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain, groupby, islice
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
+from heedful import limits
+from heedful.data.cells import folded
 from heedful.data.columns import Columns, position
 from heedful.data.headers import TITLES
-from heedful.data.labels import folded
 from heedful.data.lines import read_lines
 from heedful.data.objects import is_json, read_objects
-from heedful.data.rows import SAMPLE, UNREAD, Row, suffix
+from heedful.data.rows import UNREAD, Row, sample_of, suffix
 from heedful.data.tables import read_rows
 from heedful.errors import HeedfulError
 
 _CONLLU = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _WORDS = ("tokens", "words", "token", "word", "form")
 _TAGS = ("ner_tags", "tags", "labels", "tag", "label", "ner", "upos", "pos_tags", "pos")
-_LONGEST = 100_000  # words in a sentence
 
 Sentence = list[tuple[str, str, str]]  # words with their tags and places
 
@@ -35,7 +35,7 @@ def read_sentences(path: Path, columns: Columns) -> Iterator[Sentence]:
 
 def _fields(path: Path, encoding: str) -> Iterator[Row]:
     """A word may be # or a hashtag, so a comment is known by its place and by lacking a tag."""
-    sample = [line.strip() for line in islice(read_lines(path, encoding), SAMPLE)]
+    sample = [line.strip() for line in sample_of(read_lines(path, encoding), len)]
     tabs = any("\t" in line for line in sample)
     width = max((len(line.split()) for line in sample if not line.startswith("#")), default=2)
     between = True
@@ -52,7 +52,7 @@ def _fields(path: Path, encoding: str) -> Iterator[Row]:
 def _from_rows(rows: Iterator[Row], columns: Columns, path: Path) -> Iterator[Sentence]:
     rows = (row for row in rows if row.role == "data" and row.number > (columns.skip or 0))
     rows = (r._replace(cells=[]) if r.cells[:1] == ["-DOCSTART-"] else r for r in rows)
-    sample = list(islice(rows, SAMPLE))
+    sample = sample_of(rows, lambda row: row.size)
     filled = [row for row in sample if row.filled]
     if not filled:
         return
@@ -85,9 +85,9 @@ def _from_rows(rows: Iterator[Row], columns: Columns, path: Path) -> Iterator[Se
                     "Mend it, or if it is a title, give --skip."
                 )
             sentence.append((cells[word], cells[tag], place))
-            if len(sentence) > _LONGEST:
+            if len(sentence) > limits.SENTENCE:
                 raise HeedfulError(
-                    f"{place} of {path} is in a sentence of over {_LONGEST:,} words. "
+                    f"{place} of {path} is in a sentence of over {limits.SENTENCE:,} words. "
                     "Put an empty line after each sentence."
                 )
         if sentence:

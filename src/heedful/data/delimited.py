@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from heedful import limits
-from heedful.data.columns import Columns, is_column_name
+from heedful.data.columns import Columns
 from heedful.data.lines import bare, read_lines, saved_lines
-from heedful.data.rows import SAMPLE, Row, suffix
+from heedful.data.looks import is_column_name
+from heedful.data.rows import SAMPLE, Row, sample_of, suffix
 from heedful.errors import HeedfulError
 
 csv.field_size_limit(max(csv.field_size_limit(), limits.TEXT))  # by default an article is refused
@@ -68,7 +69,7 @@ def _reader(lines: Iterable[str], delimiter: str, quoting: bool, strict: bool = 
 
 def _delimiter(lines: Iterator[str], path: Path) -> str:
     """The one that cuts most rows alike. Commas lose a tie, since they may be decimal commas."""
-    sample = list(islice(lines, SAMPLE))
+    sample = sample_of(lines, len)
 
     def agreement(delimiter: str, quoting: bool) -> float:
         widths: Counter[int] = Counter()

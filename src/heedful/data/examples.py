@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from heedful import limits
-from heedful.data.columns import Chooser, Columns
+from heedful.data.cells import composed, tidy
+from heedful.data.chooser import Chooser
+from heedful.data.columns import Columns
 from heedful.data.conll import read_sentences
-from heedful.data.labels import Spellings, as_numbers, composed, match_labels, tidy
+from heedful.data.labels import Spellings, as_numbers, match_labels
 from heedful.data.lines import read_lines, read_parallel
 from heedful.data.rows import TABLES, suffix
 from heedful.data.squad import Question, read_squad

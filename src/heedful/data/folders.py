@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from heedful.data.cells import folded
 from heedful.data.examples import Columns, Labelled
-from heedful.data.labels import Spellings, folded
+from heedful.data.labels import Spellings
 from heedful.defaults import PICTURE_SUFFIXES
 from heedful.errors import HeedfulError
 

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from heedful.data.columns import Column, Columns, is_column_name, is_sentence
-from heedful.data.labels import folded, number, tidy
+from heedful.data.cells import folded, number, tidy
+from heedful.data.columns import Columns
+from heedful.data.looks import Column, is_column_name, is_sentence
 from heedful.data.rows import Row
 from heedful.errors import HeedfulError
 

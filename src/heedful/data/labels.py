@@ -1,37 +1,13 @@
 """Labels as people spell them: in any case, as numbers, and in another order than a model's."""
 
-import math
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from heedful.data.cells import folded, number, tidy
 from heedful.errors import HeedfulError, listing
 
-_NUMBER = re.compile(r"[-+−]?(\d++[.,．]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _CLASSES = 20  # more whole numbers than this, and mostly with gaps between them, are quantities
-
-
-def composed(text: str) -> str:
-    """With each accent joined to its letter, which some systems save apart."""
-    return unicodedata.normalize("NFC", text)
-
-
-def tidy(text: str) -> str:
-    return composed(text.strip())
-
-
-def folded(name: str) -> str:
-    """What all spellings of a name have in common."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
-def number(text: str) -> float | None:
-    """The number that a cell holds, with a decimal point or a decimal comma."""
-    if not _NUMBER.fullmatch(text := text.strip()):
-        return None
-    value = float(text.replace(",", ".").replace("．", ".").replace("−", "-"))
-    return value if math.isfinite(value) else None
 
 
 def _identity(label: str) -> float | str:

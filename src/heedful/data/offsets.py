@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
-from heedful.data.labels import composed
+from heedful.data.cells import composed
 
 
 def as_saved(spans: tuple[Any, ...], original: str) -> tuple[Any, ...]:

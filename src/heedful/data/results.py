@@ -8,8 +8,8 @@ from itertools import chain, count
 from pathlib import Path
 from typing import IO, Any
 
+from heedful.data.cells import folded, number
 from heedful.data.delimited import Dialect
-from heedful.data.labels import folded, number
 from heedful.data.rows import JSON, UNREAD, Row, suffix
 from heedful.data.sheets import Added, Value, extend_workbook, new_workbook
 from heedful.data.tables import Table

@@ -1,9 +1,14 @@
 """A row of cells, whatever kind of file it came from."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from heedful.text.batches import batches
+
+Item = TypeVar("Item")
 SAMPLE = 1000  # rows from which a file's layout is decided
+_SAMPLE_CHARACTERS = 10_000_000  # or fewer rows, if each is a book
 JSON = (".json", ".jsonl", ".ndjson")
 UNREAD = (".xls", ".ods", ".numbers", ".parquet")
 TABLES = (".csv", ".tsv", ".xlsx", *JSON, *UNREAD)
@@ -23,6 +28,15 @@ class Row(NamedTuple):
     @property
     def filled(self) -> int:
         return sum(map(bool, map(str.strip, self.cells)))
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.cells))
+
+
+def sample_of(items: Iterable[Item], size: Callable[[Item], int]) -> list[Item]:
+    """The first lines or rows. No more of them are read than are returned."""
+    return next(batches(items, size, _SAMPLE_CHARACTERS, SAMPLE), [])
 
 
 def suffix(path: Path) -> str:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from heedful import limits
+from heedful.data.cells import composed, tidy
 from heedful.data.columns import Columns, position
-from heedful.data.labels import composed, tidy
 from heedful.data.objects import read_objects
 from heedful.errors import HeedfulError
 

@@ -3,18 +3,20 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice, pairwise, tee
+from itertools import chain, pairwise, tee
 from operator import eq
 from pathlib import Path
 from typing import Any
 
 from heedful import limits
-from heedful.data.columns import Chooser, Column, Columns
+from heedful.data.cells import folded, tidy
+from heedful.data.chooser import Chooser
+from heedful.data.columns import Columns
 from heedful.data.delimited import Dialect, find_dialect, read_delimited
 from heedful.data.headers import find_top, profile, usual_width
-from heedful.data.labels import folded, tidy
+from heedful.data.looks import Column
 from heedful.data.objects import is_json, read_objects
-from heedful.data.rows import SAMPLE, UNREAD, Row, suffix
+from heedful.data.rows import UNREAD, Row, sample_of, suffix
 from heedful.data.workbooks import read_workbook
 from heedful.errors import HeedfulError
 
@@ -68,7 +70,7 @@ def open_table(path: Path, columns: Columns, choose: Choose) -> Table:
         form, rows = read_rows(path, columns)
         names, rows = _with_roles(rows, columns, path, form == "workbook")
     rows, ahead = tee(rows)
-    sample = list(islice((row for row in ahead if row.role == "data"), SAMPLE))
+    sample = sample_of((row for row in ahead if row.role == "data"), lambda row: row.size)
     if not sample:
         advice = " If it has no header, give --no-header." if names else ""
         raise HeedfulError(f"{path} has no rows of data.{advice}")
@@ -79,7 +81,7 @@ def open_table(path: Path, columns: Columns, choose: Choose) -> Table:
 
 def _from_objects(path: Path, columns: Columns) -> tuple[list[str], Iterator[Row]]:
     objects = ((row, dict(_flat(row.saved))) for row in read_objects(path, columns.encoding))
-    sample = list(islice(objects, SAMPLE))
+    sample = sample_of(objects, lambda pair: sum(map(len, pair[1].values())))
     names = list(dict.fromkeys(name for _, item in sample for name in item))
     return names, (
         row._replace(cells=[*(item.pop(name, "") for name in names), *item.values()])
@@ -102,7 +104,8 @@ def _with_roles(
 ) -> tuple[list[str], Iterator[Row]]:
     """The columns' names, and the rows with headers, titles and empty ones marked as such."""
     rows, ahead = tee(row if row.filled else row._replace(role="other") for row in rows)
-    found = list(islice(((i, row) for i, row in enumerate(ahead) if row.role == "data"), SAMPLE))
+    filled = ((index, row) for index, row in enumerate(ahead) if row.role == "data")
+    found = sample_of(filled, lambda pair: pair[1].size)
     if not found:
         return [], rows
     sample = [row for _, row in found]

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from heedful.data.labels import composed
+from heedful.data.cells import composed
 from heedful.data.lines import read_lines
 from heedful.errors import HeedfulError
 

@@ -6,8 +6,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from heedful.data.cells import folded
 from heedful.data.columns import Columns
-from heedful.data.labels import folded
 from heedful.data.lines import open_bytes
 from heedful.data.rows import Row
 from heedful.errors import HeedfulError

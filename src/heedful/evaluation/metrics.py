@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from heedful.data.labels import folded
+from heedful.data.cells import folded
 from heedful.tasks.tag import chunks
 
 Report = dict[str, Any]

@@ -13,6 +13,7 @@ import regex
 
 from heedful.errors import HeedfulError
 from heedful.text.chat import ChatTemplate, Message
+from heedful.text.lexicon import by_word, lexicon_for
 from heedful.text.portions import portions
 
 Ids = Sequence[int]
@@ -145,7 +146,7 @@ class Subwords(Tokenizer):
         self.unknown, self.mask = self.controls.get(unknown or ""), self.controls.get(mask or "")
         self.backend, self._silent = backend, set(self.controls.values()) - {self.unknown}
         self.single, self.pair = self._template("a"), self._template("a", "b")
-        backend.encode_special_tokens = True
+        backend.encode_special_tokens, self._lexicon = True, lexicon_for(backend)
         if isinstance(backend.model, models.Unigram) and self.controls:
             # Unigram would find them again among its ordinary pieces, unless they are cut in two.
             cuts = "|".join(f"{re.escape(c[0])}(?={re.escape(c[1:])})" for c in self.controls)
@@ -168,7 +169,10 @@ class Subwords(Tokenizer):
         return Template(tuple(zip(ids, wrapped.type_ids, strict=True)))
 
     def encode(self, text: str) -> list[int]:
-        return [index for _, part in portions(text, self._ids) for index in self._ids(part)]
+        ids = []
+        for _, part in portions(text, self._ids):
+            ids += self._ids(part)
+        return ids
 
     def locate(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
         ids, offsets = [], []
@@ -179,7 +183,9 @@ class Subwords(Tokenizer):
         return ids, offsets
 
     def _ids(self, text: str) -> list[int]:
-        return self._encoding(text).ids
+        if self._lexicon is None:
+            return self._encoding(text).ids
+        return by_word(text, lambda word: self._encoding(word).ids, self._lexicon)
 
     def _between(self, before: str | None, text: str, after: str | None) -> list[int]:
         text = text.lstrip() if before and self._added[before].rstrip else text

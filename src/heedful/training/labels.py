@@ -3,7 +3,8 @@
 import torch
 
 from heedful.checkpoints.model import Model
-from heedful.data.labels import as_numbers, folded, match_labels, usual_spelling
+from heedful.data.cells import folded
+from heedful.data.labels import as_numbers, match_labels, usual_spelling
 from heedful.errors import HeedfulError
 from heedful.training.objectives import Objective
 from heedful.training.recipes import Plan
