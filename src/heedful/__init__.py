@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from heedful.checkpoints.export import export as export
     from heedful.checkpoints.model import Model as Model
     from heedful.checkpoints.model import load as load
+    from heedful.comparison.compare import compare as compare
     from heedful.evaluation.evaluate import evaluate as evaluate
     from heedful.inspection.trace import inspect as inspect
     from heedful.tasks.answer import answer as answer

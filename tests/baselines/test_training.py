@@ -1,15 +1,25 @@
 """The predecessors, and the Transformer's variants, through the one trainer and the one search."""
 
 import pytest
+import torch
 from torch.testing import assert_close
 
 import heedful
 from heedful import HeedfulError
 from heedful.cli import main
-from tests.training.examples import state, train, write
-from tests.training.test_runs import interrupted
+from heedful.model import Packed, observing
+from tests.training.examples import interrupted_at, state, train, write
 
 ARCHITECTURES = ("lstm", "lstm-attention", "conv")
+SCORES = ("scaled-dot", "dot", "general", "additive", "cosine", "location")
+KINDS = [  # each architecture with each score; every other one has a window
+    *(dict(architecture=a, cell=c) for a in ARCHITECTURES[:2] for c in ("rnn", "gru", "lstm")),
+    *(
+        dict(architecture=architecture, score=score, window=2 if (i + j) % 2 else None)
+        for i, architecture in enumerate(("lstm-attention", "conv", "transformer"))
+        for j, score in enumerate(SCORES)
+    ),
+]
 
 
 @pytest.fixture(scope="module", params=ARCHITECTURES)
@@ -23,6 +33,18 @@ def test_it_learns_to_translate(trained, precision):
     model = heedful.load(trained, precision=precision)
     found = heedful.translate(["owl fox", "hen", "cat dog cow"], model=model, batch_size=2)
     assert [result.text for result in found] == ["Eule Fuchs", "Huhn", "Katze Hund Kuh"]
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES[1:])
+def test_attention_is_not_saturated_at_the_start(tmp_path, architecture):
+    """A softmax that begins at 0 and 1 has no gradient, and the model learns without its source."""
+    model = heedful.load(
+        train("translate", tmp_path, architecture=architecture, width=128, steps=1, warmup=1000).out
+    )
+    seen = []
+    with observing(lambda module, name, x: (name == "weights" and seen.append(x)) or x):
+        model.module(Packed.of([range(10, 20)]), Packed.of([range(20, 40)]))
+    assert torch.cat(seen, dim=2).amax(dim=3).mean() < 0.4
 
 
 def test_it_is_evaluated_and_described_but_not_exported(trained, tmp_path):
@@ -42,14 +64,24 @@ def test_it_can_be_a_base_for_translation_only(trained, tmp_path):
         train("classify", tmp_path, "other", base=trained, steps=2)
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_a_resumed_run_ends_with_the_same_weights(tmp_path, architecture):
-    options = dict(architecture=architecture, steps=8, dropout=0.2, count=40, precision="mixed")
+@pytest.mark.parametrize("kind", KINDS, ids=lambda kind: "-".join(map(str, kind.values())))
+def test_each_kind_resumes_runs_in_any_batch_and_is_described(tmp_path, kind):
+    options = dict(steps=4, dropout=0.2, count=20, precision="mixed", validations=1, **kind)
     whole = train("translate", tmp_path, "whole", **options)
-    interrupted(3, "translate", tmp_path, **options)
-    assert_close(
-        state(train("translate", tmp_path, resume=True, **options)), state(whole), atol=0, rtol=0
-    )
+    with interrupted_at(2):
+        train("translate", tmp_path, **options)
+    resumed = train("translate", tmp_path, resume=True, **options)
+    assert_close(state(resumed), state(whole), atol=0, rtol=0)
+    assert vars(heedful.info(resumed.out)).items() >= kind.items()
+    texts = ["owl", "cat dog cow hen owl fox fox", "hen cow"]
+    for precision in ("float32", "int8"):
+        model = heedful.load(resumed.out, precision=precision)
+        alone, together = (
+            heedful.translate(texts, model=model, beam=3, max_tokens=8, batch_size=size)
+            for size in (1, 3)
+        )
+        assert [x.text for x in alone] == [x.text for x in together]
+        assert [x.score for x in alone] == pytest.approx([x.score for x in together], abs=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def workplace(store, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(store / "files", tmp_path / "work"))
     monkeypatch.setattr("heedful.cli.options.Running.load", load)
     monkeypatch.setattr(sys, "stdin", sys.stdin)  # so that it is put back
-    for name in ("train",):
+    for name in ("train", "compare"):
         monkeypatch.setattr(heedful, name, brief(getattr(heedful, name)))
 
 

@@ -50,6 +50,22 @@ def test_a_score_is_its_formula(name, window):
         assert_close(result[i, head], torch.stack(scores).softmax(0) @ values[seen, head])
 
 
+@pytest.mark.parametrize("shape", [(1, 1, 1, 1), (3, 2, 5, 7), (2, 3, 18, 1)])
+def test_the_additive_kernel_and_its_gradients_are_the_formulas(shape):
+    torch.manual_seed(0)
+    sequences, heads, queries, keys = shape
+    score = score_function("additive", replace(ENCODER, heads=heads, head_width=32))
+    s, h = (3 * torch.randn(sequences, heads, n, 32) for n in (queries, keys))
+    upstream, found = torch.randn(shape).relu(), []
+    for dtype in (torch.float32, torch.float64):  # kernels take only the first
+        inputs = [x.to(dtype).requires_grad_() for x in (s, h)]
+        scores = score.to(dtype).compare(*inputs)
+        assert ("Additive" in scores.grad_fn.name()) == (dtype is torch.float32)
+        wanted = [*inputs, score.for_query, score.vector]
+        found.append([scores, *torch.autograd.grad(scores, wanted, upstream.to(dtype))])
+    assert_close(*found, check_dtype=False, atol=1e-4, rtol=1e-4)
+
+
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(
     st.lists(st.tuples(st.integers(1, 200), st.integers(1, 200)), min_size=1, max_size=3),

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from cyclopts import App, Parameter
 
 from heedful.cli import run
+from heedful.cli.compare import compare
 from heedful.cli.evaluate import evaluate
 from heedful.cli.inspect import inspect
 from heedful.cli.streams import plain_endings
@@ -27,7 +28,7 @@ app = App(
     default_parameter=Parameter(negative=(), show_default=lambda x: str(x) if x else None),
     result_action="return_none",
 )
-for number, command in enumerate((*run.COMMANDS, inspect, train, evaluate, export)):
+for number, command in enumerate((*run.COMMANDS, inspect, train, evaluate, compare, export)):
     app.command(command, sort_key=number)  # type: ignore[call-overload]
 
 

@@ -37,6 +37,19 @@ def judge_pairs(
 ) -> Report:
     """BLEU, chrF and exact match of what the model writes, with these decoding options."""
     texts, references = zip(*_listed(pairs), strict=True)
+    outputs, language = written(model, texts, to=to, source=source, **options)
+    return metrics.translation(outputs, references, language) | {"examples": len(texts)}
+
+
+def written(
+    model: Model,
+    texts: Sequence[str],
+    *,
+    to: str | None = None,
+    source: str | None = None,
+    **options: Any,
+) -> tuple[list[str], str | None]:
+    """What the model writes for each text, and in which language."""
     language = direction(model, to, source).target
     if language is None and "summarization" in (model.settings.get("task_specific_params") or {}):
         results = summarize(texts, model=model, **options)
@@ -46,7 +59,7 @@ def judge_pairs(
         "" if result.stop_reason == "length" and result.text == text else result.text
         for text, result in zip(texts, results, strict=True)
     ]
-    return metrics.translation(outputs, references, language) | {"examples": len(texts)}
+    return outputs, language
 
 
 def judge_labelled(

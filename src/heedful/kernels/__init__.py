@@ -1,3 +1,4 @@
+from heedful.kernels.additive import AdditiveScores
 from heedful.kernels.attention import Reach, attend
 from heedful.kernels.attention_gradient import Attention
 from heedful.kernels.elementwise import scatter
@@ -16,6 +17,7 @@ __all__ = [
     "ARM",
     "COMPACT",
     "MULTIPLE",
+    "AdditiveScores",
     "Attention",
     "Int8Matrix",
     "Int8Table",

@@ -41,13 +41,17 @@ class Scope:
 def padded(form: Form, queries: Tensor, keys: Tensor, values: Tensor, scope: Scope) -> Tensor:
     """Apply `form` to sequences of like length, padded to [sequences, heads, length, size]."""
     outputs, places, heads = [], [], queries.shape[1]
+    if torch.is_autocast_enabled("cpu"):  # bfloat16 products would be compiled for each shape
+        queries, keys, values = queries.float(), keys.float(), values.float()
     cut = None if observed() else scope.window  # an observer gets each sequence's whole matrix
     for group in scope.layout.groups(queries.device, cut):
         q = _take(queries, group.queries).transpose(1, 2)
         k, v = (_repeat(_take(x, group.keys).to(q.dtype), heads) for x in (keys, values))
         k, v = k.transpose(1, 2), v.transpose(1, 2)
         mask = group.mask(scope.causal, scope.window, scope.bias, queries.dtype)
-        outputs.append(_take(form(q, k, v, mask, group).transpose(1, 2).flatten(0, 1), group.real))
+        with torch.autocast("cpu", enabled=False):
+            mixed = form(q, k, v, mask, group)
+        outputs.append(_take(mixed.transpose(1, 2).flatten(0, 1), group.real))
         places.append(group.tokens)
     if len(outputs) == 1:
         return outputs[0]

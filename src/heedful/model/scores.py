@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from heedful import kernels
 from heedful.model.config import Config
 from heedful.model.layers import Linear
 from heedful.model.packing import Group
@@ -59,9 +60,11 @@ class Additive(Score):
 
     def compare(self, queries: Tensor, prepared: Tensor) -> Tensor:
         s = _times(self.for_query, queries)
-        hidden = (
-            s[..., :, None, :] + prepared[..., None, :, :]
-        ).tanh()  # [..., queries, keys, size]
+        if s.shape[-1] % kernels.MULTIPLE == 0 and (
+            kernels.serves(s) or kernels.serves_training(s)
+        ):
+            return kernels.AdditiveScores.apply(s, prepared, self.vector)
+        hidden = (s[..., :, None, :] + prepared[..., None, :, :]).tanh()  # for each query and key
         return _times(self.vector, hidden.flatten(2, 3)).reshape(hidden.shape[:-1])
 
 

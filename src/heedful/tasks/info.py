@@ -57,7 +57,7 @@ def info(model: Model | str | os.PathLike[str], *, revision: str | None = None) 
     return Info(
         name=name,
         architecture=older.architecture if older else "transformer",
-        arrangement="encoder-decoder" if len(stacks) == 2 else f"{stacks[0]}-only",
+        arrangement="-".join(stacks or ["embeddings"]) + "-only" * (len(stacks) < 2),
         **{key: getattr(config, key) for key in shape.split()},
         heads=config.heads if attentions else 0,
         feed_forward=None if older else config.feed_forward,

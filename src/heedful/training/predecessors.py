@@ -15,10 +15,13 @@ def from_nothing(task: str, choices: Choices, size: Size, speed: Speed) -> Plan:
     width, layers = usual["width"], usual["layers"]
     plan = {name: value for name, value in usual.items() if name not in _ONLY_IN_A_TRANSFORMER}
     if choices.architecture == "conv":  # it sees further only by being deeper
-        plan |= {"layers": layers + 1, "kernel": 3, "score": "dot"}
+        # The paper's dot product relies on small embeddings. With ours it would start saturated.
+        plan |= {"layers": layers + 1, "kernel": 3, "score": "scaled-dot"}
     else:  # each layer is another pass along the sentence, so they are few and wide
         plan |= {"width": 32 * round(width * 1.5 / 32), "layers": max(1, layers // 3)}
         plan["cell"] = "lstm"
     if choices.architecture == "lstm-attention":
         plan["score"] = "additive"
+    for rate in ("learning_rate", "muon_rate"):  # they fall with √width, as the Transformer's do
+        plan[rate] *= (plan["width"] / (choices.width or plan["width"])) ** 0.5
     return plan | choices.given()

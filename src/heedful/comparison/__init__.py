@@ -1,0 +1,1 @@
+"""Training several variants under one budget, and the report on them."""
