@@ -8,7 +8,9 @@ from torch import Tensor
 from heedful.kernels.activations import NAMES, activate
 from heedful.kernels.compiling import FLOATS, INT
 from heedful.kernels.launch import Kernel, address, kernel, share
-from heedful.kernels.vector import LANES, MULTIPLE, load, shifted, splat, store, total
+from heedful.kernels.pointers import shifted
+from heedful.kernels.processor import LANES, MULTIPLE
+from heedful.kernels.vector import load, splat, store, total
 
 _TANH = NAMES.index("tanh")
 _SIZES = dict(rows=INT, heads=INT, queries=INT, keys=INT, size=INT)
