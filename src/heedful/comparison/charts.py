@@ -45,7 +45,7 @@ def _learning(found: Comparison) -> Figure:
     for axes, (split, measure, heading) in zip(row, panels, strict=True):
         for number, outcome in enumerate(found.finished):
             points = [e for e in outcome.curves if e["split"] == split and measure in e]
-            marks = {"marker": ""} if split == "train" else {}
+            marks: dict[str, Any] = {"marker": ""} if split == "train" else {}
             x, y = ([point[key] for point in points] for key in (clock, measure))
             axes.plot(x, y, **_style(number) | marks)
         axes.set(title=heading, xlabel=clock, xlim=(0, None))

@@ -148,7 +148,7 @@ def _warm_up(variants: Sequence[Options], running: Options) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         pairs, out = Path(scratch, "pairs.tsv"), Path(scratch, "model")
         pairs.write_text("".join(f"a {n}\tb {n}\n" for n in range(20)), "utf-8")
-        usual = running | dict(steps=1, header=False, overwrite=True, quiet=True)
+        usual: Options = running | dict(steps=1, header=False, overwrite=True, quiet=True)
         for architecture, score in {(x.get("architecture"), x.get("score")) for x in variants}:
             train("translate", pairs, out=out, architecture=architecture, score=score, **usual)
 
