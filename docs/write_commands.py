@@ -47,6 +47,7 @@ def page():
         found = groups(command)
         own, links = found.pop("", []), []
         for title, rows in found.items():
+            title = next((known for known in shared if shared[known] == rows), title)
             common = shared.setdefault(title, rows)
             own += [row for row in rows if row not in common]
             links.append(f"[{title.lower()}](#{title.lower().replace(' ', '-')})")

@@ -78,7 +78,7 @@ def test_each_family_and_default_model_is_listed():
 
 def test_each_saved_file_and_key_is_listed():
     listed = {name.rstrip("/") for name in quoted(read("docs/format.md"))}
-    files = {path.name for path in vars(RunFolder(Path())).values()} - {""}
+    files = {path.parts[0] for path in vars(RunFolder(Path())).values() if path.parts}
     older = set(fields(PredecessorConfig)) - set(fields(heedful.model.Config))
     assert {*files, *fields(Description), *older} <= listed
     for description in ROOT.glob("tests/**/heedful.json"):
