@@ -17,7 +17,7 @@ _hints: Any = functools.cache(functools.partial(get_type_hints, include_extras=T
 _Tokens = int | list[int] | None
 
 
-class Generation(TypedDict, total=False):
+class DecodingSettings(TypedDict, total=False):
     """The decoding settings that jobs compute with. An annotation gives the least and the most."""
 
     prefix: str | None
@@ -47,7 +47,7 @@ class Settings(TypedDict, total=False):
     """What jobs read from config.json, beside the model's shape."""
 
     problem_type: str | None
-    task_specific_params: dict[str, Generation] | None
+    task_specific_params: dict[str, DecodingSettings] | None
 
 
 def require_kind(value: object, kind: Any, folder: Path, name: str = "a setting") -> None:

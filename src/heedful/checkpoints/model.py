@@ -8,16 +8,14 @@ from typing import Any
 import torch
 
 from heedful import kernels
-from heedful.checkpoints.families import family_of
-from heedful.checkpoints.families.family import Family
-from heedful.checkpoints.files import find, read_json, reading
-from heedful.checkpoints.kinds import Generation, Settings, require_kind
+from heedful.checkpoints.files import find
+from heedful.checkpoints.foreign import describe_foreign, foreign_module
+from heedful.checkpoints.kinds import DecodingSettings, Settings, require_kind
 from heedful.checkpoints.memory import releasing
 from heedful.checkpoints.pictures import load_pictures
 from heedful.checkpoints.pooling import Pooling, load_pooling, model_folder
 from heedful.checkpoints.saved import Description, is_saved, read_description, read_module
 from heedful.checkpoints.tokenizers import load_tokenizers
-from heedful.checkpoints.weights import Weights, assemble, read_weights, standardise
 from heedful.errors import HeedfulError, require_choice, require_count
 from heedful.model import PRESETS, Config, Transformer, quantize
 from heedful.model.layers import device_of
@@ -86,7 +84,7 @@ def load(
     if is_saved(folder):
         module = read_module(folder, description.config)
     else:
-        module = _foreign_module(name, folder, description, precision == "int8")
+        module = foreign_module(name, folder, description, precision == "int8")
     module = (
         quantize(module, releasing(module.parameters()))
         if precision == "int8"
@@ -98,27 +96,11 @@ def load(
 
 def describe(folder: Path) -> Description:
     """What a checkpoint says of itself, without reading its weights."""
-    described = read_description(folder) if is_saved(folder) else _describe_foreign(folder)
+    described = read_description(folder) if is_saved(folder) else describe_foreign(folder)
     require_kind(described, Description, folder)
     require_kind(described.settings, Settings, folder)
-    require_kind(described.generation, Generation, folder)
+    require_kind(described.generation, DecodingSettings, folder)
     return described
-
-
-def _describe_foreign(folder: Path) -> Description:
-    path = folder / "config.json"
-    if not path.exists():
-        raise HeedfulError(f"{folder} is not a checkpoint: it has no config.json.")
-    settings, spoken = read_json(path), read_json(folder / "tokenizer_config.json")
-    with reading(path):
-        family = family_of(settings)
-        return Description(
-            family.translate(settings),
-            settings.get("tokenizer_class") or family.tokenizer,
-            settings,
-            _generation(folder, settings),
-            (spoken.get("source_lang"), spoken.get("target_lang")),
-        )
 
 
 def from_description(name: str, folder: Path, described: Description, module: Transformer) -> Model:
@@ -130,42 +112,6 @@ def from_description(name: str, folder: Path, described: Description, module: Tr
     reader.limit = described.config.vocabulary
     settings = described.settings, described.generation, described.languages
     return Model(name, "float32", module, reader, writer, *settings, pictures=pictures)
-
-
-def _foreign_module(name: str, folder: Path, description: Description, raw: bool) -> Transformer:
-    settings, family = description.settings, family_of(description.settings)
-    weights = standardise(read_weights(folder), family, description.config)
-    return assemble(
-        _match_head(description.config, settings, weights, family), weights, family, name, raw
-    )
-
-
-def _match_head(
-    config: Config, settings: dict[str, Any], weights: Weights, family: Family
-) -> Config:
-    """Configs often name the class that pre-trained an encoder, even if its head was dropped."""
-    if config.task in ("fill", None) and "fill" in family.heads:
-        names = [
-            f"{n}.{leaf}" for n in family.heads["fill"].values() for leaf in ("weight", "bias")
-        ]
-        config = family.translate(settings, "fill" if weights.keys() & names else None)
-    if config.predicts_tokens:
-        (output,) = family.sources("head.output.weight", config)
-        (embedding,) = family.sources("decoder_embedding.weight", config)
-        if output in weights and config.tied:
-            shared = torch.equal(weights.setdefault(embedding, weights[output]), weights[output])
-            if not shared:
-                return replace(config, tied=False)
-            del weights[output]
-    return config
-
-
-def _generation(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
-    """Older checkpoints keep their decoding settings in config.json."""
-    own = read_json(folder / "generation_config.json")
-    tokens = ("bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id")
-    merged = {key: settings.get(key) for key in tokens}
-    return merged | {key: value for key, value in (own or settings).items() if value is not None}
 
 
 def choose_device(name: str, precision: str) -> torch.device:

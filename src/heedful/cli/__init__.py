@@ -8,9 +8,9 @@ from cyclopts import App, Parameter
 
 from heedful.cli import run
 from heedful.cli.compare import compare
+from heedful.cli.endings import plain_endings
 from heedful.cli.evaluate import evaluate
 from heedful.cli.inspect import inspect
-from heedful.cli.streams import plain_endings
 from heedful.cli.train import export, train
 
 _HELP = """Train, run and look inside Transformer language models on the machine you have.

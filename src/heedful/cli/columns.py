@@ -5,8 +5,10 @@ from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
+_TABLES = Group("Tables (found by themselves unless ambiguous)", sort_key=1)
 
-@Parameter(name="*", group=Group("Tables (found by themselves unless ambiguous)", sort_key=1))
+
+@Parameter(name="*", group=_TABLES)
 @dataclass(frozen=True, kw_only=True)
 class Layout:
     """
@@ -38,7 +40,7 @@ class Layout:
         return asdict(self) | {"text": tuple(self.text or ())}
 
 
-@Parameter(name="*", group=Group("Tables (found by themselves unless ambiguous)", sort_key=1))
+@Parameter(name="*", group=_TABLES)
 @dataclass(frozen=True, kw_only=True)
 class Table(Layout):
     """

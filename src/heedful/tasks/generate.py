@@ -10,7 +10,8 @@ from heedful.decoding.rules import StopReason
 from heedful.defaults import CHAT_MODEL, MODELS
 from heedful.errors import HeedfulError, require_choice
 from heedful.tasks.job import Job, ModelOrName, Options, Result, checked, resolve
-from heedful.tasks.writing import Decoding, Writer
+from heedful.tasks.options import Decoding
+from heedful.tasks.writing import Writer
 from heedful.text.batches import regroup
 from heedful.text.chat import ROLES, Message
 from heedful.text.tokenizer import UNKNOWN

@@ -8,8 +8,9 @@ from heedful.decoding import Request
 from heedful.defaults import MODELS
 from heedful.errors import HeedfulError
 from heedful.tasks.job import Job, ModelOrName, resolve, strings
+from heedful.tasks.options import Decoding
 from heedful.tasks.rewriting import Rewrite, combine, rewrites
-from heedful.tasks.writing import Decoding, Writer
+from heedful.tasks.writing import Writer
 from heedful.text.batches import regroup
 from heedful.text.sentences import has_words, passages
 

@@ -11,8 +11,9 @@ from heedful.decoding import Hypothesis, Request
 from heedful.errors import HeedfulError
 from heedful.tasks.job import Job, ModelOrName, resolve, strings
 from heedful.tasks.languages import Direction, default_translator, direction
+from heedful.tasks.options import Decoding
 from heedful.tasks.rewriting import Rewrite, combine, rewrites
-from heedful.tasks.writing import Decoding, Writer
+from heedful.tasks.writing import Writer
 from heedful.text.batches import regroup
 from heedful.text.sentences import has_words, sentences, shorten
 from heedful.text.verbatim import Shielded, shield, verbatim
