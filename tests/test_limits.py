@@ -72,6 +72,11 @@ def test_a_job_refuses_what_is_past_a_limit(job, text, options, message):
         getattr(heedful, job)("word " * text, model=SAMPLE, **options)
 
 
+def test_more_threads_than_any_machine_has_are_refused():
+    with pytest.raises(HeedfulError, match="limit is 1,024"):
+        heedful.load("no/such/folder", threads=limits.THREADS + 1)
+
+
 def test_the_widest_beam_runs():
     with capped():
         assert heedful.translate("owl", model=SAMPLE, beam=limits.BEAM, max_tokens=3).text

@@ -6,12 +6,13 @@ Each lies well above the largest real case that its comment names. docs/limits.m
 from collections.abc import Mapping, Sized
 from numbers import Real
 
-from heedful.errors import HeedfulError
+from heedful.errors import HeedfulError, require_count
 
 LINE = 200_000_000  # characters in a line of training data; text8 is one line of half that
 TEXT = 20_000_000  # characters in one item of a job, or one cell; a very long novel has 3 million
 SENTENCE = 100_000  # tagged words; a file without empty lines would be one sentence
 BEAM = 1_000  # reranking keeps a hundred or two
+THREADS = 1_024  # the largest servers have 768; a team that cannot be started ends the process
 INSPECTED = 2_048  # tokens; twice the context of GPT-2
 TRACED = 2**28  # attention weights in one trace; GPT-2 on its whole context has 151 million
 
@@ -45,6 +46,12 @@ def require_sizes(config: Mapping[str, object]) -> None:
                 f"The size of the model's {name} is {size}, but the limit is {most:,}. "
                 "Check the checkpoint's config, or the option that sets it."
             )
+
+
+def require_threads(threads: int | None) -> None:
+    if threads is not None:
+        require_count("threads", threads)
+        require_within("threads", threads, THREADS)
 
 
 def require_text(what: str, characters: int) -> None:

@@ -35,6 +35,7 @@ def _sheet(path):
 @pytest.fixture
 def inputs(tmp_path):
     (tmp_path / "in.txt").write_text("\n".join(TEXTS))
+    (tmp_path / "in.en").write_text("\n".join(TEXTS))
     (tmp_path / "in.csv").write_text("\n".join(["text", *TEXTS]))
     book = Workbook()
     for text in ["text", *TEXTS]:
@@ -102,6 +103,14 @@ def test_a_stopped_job_leaves_every_file_and_keeps_its_results(
         ("classify -i in.csv --json -o out.xlsx", "Only a table"),
         ("classify -i in.txt --batch-size 0 -o out.gz", "batch_size"),
         ("classify in.txt", "give -i in.txt"),
+        ("classify in.en", "give -i in.en"),
+        ("classify mistyped.csv", "give -i mistyped.csv"),
+        ("classify -i in.xlsm", "Save it as .xlsx"),
+        ("tag -i in.xls", "has no lines"),
+        ("classify -i in.txt --json -o out.csv", "Choose .jsonl"),
+        ("classify -i in.txt -o out.npy", "Cannot write lines"),
+        ("classify -i in.txt -o out.xls", "Cannot write lines"),
+        ("classify -i in.csv -o out.xlsx.gz", "Leave out .gz"),
     ],
 )
 def test_a_refused_job_changes_no_file(run, tmp_path, inputs, arguments, message):

@@ -77,6 +77,14 @@ def test_vectors_are_written_as_a_numpy_array(run, texts):
     )
 
 
+def test_the_name_of_the_output_decides_its_form(run, tmp_path):
+    run("embed", "a cat", "a dog", "-o", "vectors.csv")
+    expected = heedful.embed(["a cat", "a dog"], model=loaded("embed"))
+    np.testing.assert_array_equal(np.loadtxt("vectors.csv", np.float32, delimiter=","), expected)
+    run("classify", "A joy.", "-o", "labels.jsonl")
+    assert (tmp_path / "labels.jsonl").read_text() == run("classify", "A joy.", "--json")
+
+
 def test_a_file_can_be_translated_in_place(run, tmp_path):
     (tmp_path / "text").write_text("Yes\nNo\n")
     run("translate", "-i", "text", "-o", "text", "--to", "de")

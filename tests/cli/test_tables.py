@@ -187,7 +187,7 @@ def test_what_is_written_is_read_back(tmp_path_factory, text):
         (["classify", "-i", "a.csv", "--text=bod"], r"2 \(body\)"),
         (["classify", "-i", "a.csv", "--text=1", "--sheet=a"], "--sheet cannot act"),
         (["classify", "-i", "a.csv", "--text=1", "-o", "b.ods"], "Choose .csv"),
-        (["classify", "-i", "a.csv", "--text=1", "--json", "-o", "a.csv"], "would replace"),
+        (["classify", "-i", "a.csv", "--text=1", "--json", "-o", "a.csv"], "Choose .jsonl"),
         (["classify", "-i", "b.csv"], "Line 3 of b.csv has 3 cells"),
         (["classify", "fine", "--text=1"], "cannot act"),
         (["classify", "fine", "-o", "b.xlsx"], "Only a table"),

@@ -64,6 +64,7 @@ FORMS = {
         [("", "label", "text"), *((i, b, a) for i, (a, b) in enumerate(ROWS))]
     ),
     "lines.jsonl": "\n".join(json.dumps({"label": b, "text": a}) for a, b in ROWS),
+    "doccano.jsonl": "\n".join(json.dumps({"text": a, "label": [b]}) for a, b in ROWS),
     "array.json": json.dumps([{"text": a, "label": b} for a, b in ROWS], indent=1),
 }
 
@@ -140,6 +141,13 @@ def test_decimal_commas_do_not_pass_for_delimiters(tmp_path):
         ("a fine day,\nso good,pos\nso bad,neg\nso so,pos\n", "Line 1 .* --skip 1 or --skip 0"),
         ("From,Ada\ntext,label\nso good,pos\nso bad,neg\n", "Line 1 .* --skip 1 or --skip 0"),
         ("Time,How did you like it?\n1/2/2026,So good\n2/2/2026,So bad\n", "Line 1 .*--header"),
+        ("Good question,Gute Frage\nI see.,Ach so.\n", "Line 1 .*--no-header"),
+        ("Nice review\nIt was bad\nNot at all\n", "Line 1 .*--no-header"),
+        ("ok\nIt was bad\nNot at all\n", "Line 1 .*--no-header"),
+        ("Item,,Sales\nsku,blurb,price\nA1,so good,3\nA2,so bad,4\n", "Line 1 .* --skip 1 or"),
+        ('{"text": "a b", "label": ["pos", "new"]}\n', "Line 1 .* several values in label"),
+        ('{"text": ["a b", "c d"], "label": [0, 1]}\n', "Line 1 .* several values in text"),
+        ('{"text": "a b", "label": []}\n', "Line 1 .* no label"),
         ("text,label\nfine\0,pos\n", "Line 2 .* NUL"),
         ('{"text": "a b", "label": 1}\n{"text": \n', "Line 2 .* JSON"),
         ('{"text": "a \\ud83d", "label": 1}\n', "Line 1 .* JSON"),
@@ -163,7 +171,12 @@ def test_a_title_above_numbered_rows_is_no_row(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", [",text\n0,so good\n1,so bad\n", "My notes\n\ntext\nso good\nso bad\n"]
+    "text",
+    [
+        ",text\n0,so good\n1,so bad\n",
+        "My notes\n\ntext\nso good\nso bad\n",
+        "Review text\nso good\nso bad\n",
+    ],
 )
 def test_the_header_of_a_single_column_is_not_taken_for_a_text(tmp_path, text):
     assert list(read_text(saved(tmp_path, text))) == ["so good", "", "so bad", ""]

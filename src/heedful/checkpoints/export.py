@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ _GENERATION = re.compile(  # what config.json held before there was a generation
 
 def export(model: str | os.PathLike[str], *, out: str | os.PathLike[str]) -> Path:
     """Write the model in the folder `model` as a Hugging Face checkpoint, in a new folder."""
-    folder, target = Path(model), Path(out)
+    folder, target = Path(os.path.expanduser(model)), Path(os.path.expanduser(out))
     if not saved.is_saved(folder):
         raise HeedfulError(f"{folder} is not a folder that `heedful train` wrote.")
     description = saved.read_description(folder)
@@ -33,8 +34,6 @@ def export(model: str | os.PathLike[str], *, out: str | os.PathLike[str]) -> Pat
             f"{folder} was trained from nothing, in a shape that `transformers` has no class for. "
             "Only a model that was fine-tuned from one of its checkpoints can be exported."
         )
-    if target.exists() and (target.is_file() or any(target.iterdir())):
-        raise HeedfulError(f"{target} is not empty. Choose another --out.")
     config, family = description.config, family_of(description.settings)
     weights = _their_weights(saved.read_module(folder, config), family)
     files = {"config.json": _their_config(description.settings, config, family)}
@@ -44,17 +43,32 @@ def export(model: str | os.PathLike[str], *, out: str | os.PathLike[str]) -> Pat
             for k, v in description.generation.items()
             if _GENERATION.fullmatch(k) and v is not None
         }
-    try:
-        target.mkdir(parents=True, exist_ok=True)
-        saved.write_tensors(target / saved.WEIGHTS, weights, {})
-        for name in TOKENIZER_FILES:
-            if (folder / name).exists():
-                shutil.copyfile(folder / name, target / name)
-        for name, contents in files.items():
-            (target / name).write_text(json.dumps(contents, indent=2) + "\n", "utf-8")
-    except OSError as error:
-        raise HeedfulError(f"Cannot write {target}: {error.strerror}.") from None
+    _write(target, weights, [folder / name for name in TOKENIZER_FILES], files)
     return target
+
+
+def _write(
+    target: Path, weights: dict[str, Tensor], copied: list[Path], files: dict[str, Any]
+) -> None:
+    """All or nothing, so that the same command can be given again."""
+    with ExitStack() as undo:
+
+        def new(name: str) -> Path:
+            undo.callback((target / name).unlink, missing_ok=True)
+            return target / name
+
+        try:
+            target.mkdir(parents=True, exist_ok=True)
+            if any(target.iterdir()):
+                raise HeedfulError(f"{target} is not empty. Choose another --out.")
+            saved.write_tensors(new(saved.WEIGHTS), weights, {})
+            for path in filter(Path.exists, copied):
+                shutil.copyfile(path, new(path.name))
+            for name, contents in files.items():
+                new(name).write_text(json.dumps(contents, indent=2) + "\n", "utf-8")
+        except OSError as error:
+            raise HeedfulError(f"Cannot write {target}: {error.strerror}.") from None
+        undo.pop_all()
 
 
 def _their_weights(module: Transformer, family: Family) -> dict[str, Tensor]:

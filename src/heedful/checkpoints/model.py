@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from heedful import kernels
+from heedful import kernels, limits
 from heedful.checkpoints.files import find
 from heedful.checkpoints.foreign import describe_foreign, foreign_module
 from heedful.checkpoints.kinds import DecodingSettings, Settings, require_kind
@@ -16,7 +16,7 @@ from heedful.checkpoints.pictures import load_pictures
 from heedful.checkpoints.pooling import Pooling, load_pooling, model_folder
 from heedful.checkpoints.saved import Description, is_saved, read_description, read_module
 from heedful.checkpoints.tokenizers import load_tokenizers
-from heedful.errors import HeedfulError, require_choice, require_count
+from heedful.errors import HeedfulError, require_choice
 from heedful.model import PRESETS, Config, Transformer, quantize
 from heedful.model.layers import device_of
 from heedful.text.images import NoText, Pictures
@@ -72,8 +72,7 @@ def load(
     if not isinstance(name, str | os.PathLike) or not (name := os.fspath(name)):
         raise HeedfulError(f"A model is named by a Hugging Face name or a folder, not by {name!r}.")
     require_choice("precision", precision, ("float32", "int8", "bfloat16"))
-    if threads is not None:
-        require_count("threads", threads)
+    limits.require_threads(threads)
     if name in PRESETS and not name.startswith("gpt2") and not Path(name).exists():
         raise HeedfulError(f"{name} is a preset: a shape without weights. Name a checkpoint.")
     place = choose_device(device, precision)

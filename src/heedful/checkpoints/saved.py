@@ -33,7 +33,7 @@ class Description:
 
 
 def is_saved(folder: Path) -> bool:
-    return (folder / DESCRIPTION).exists()
+    return os.path.exists(folder / DESCRIPTION)  # which does not raise on an impossible name
 
 
 def read_versioned(path: Path) -> dict[str, Any]:

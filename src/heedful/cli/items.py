@@ -13,8 +13,9 @@ from heedful.cli.columns import Layout
 from heedful.cli.options import Files, Running
 from heedful.data.cells import composed
 from heedful.data.columns import Columns
+from heedful.data.folders import is_picture_file
 from heedful.data.lines import read_lines, read_whole
-from heedful.data.rows import TABLES, suffix
+from heedful.data.rows import TABLES, UNREAD, suffix
 from heedful.defaults import MODELS
 from heedful.errors import HeedfulError
 
@@ -35,7 +36,10 @@ class Items:
         if texts and files.input:
             raise HeedfulError("Give texts as arguments or a file with -i, not both.")
         if named := next(filter(_names_file, texts), None):
-            raise HeedfulError(f"{named} is a file. To work on what it holds, give -i {named}.")
+            raise HeedfulError(
+                f"{named} is the name of a file. To work on what it holds, give -i {named}. "
+                "If it is the text itself, give it on standard input."
+            )
         self.files, self.path = files, None if files.input == Path("-") else files.input
         self.sources: list[Path | IO[str]] = [] if texts else [self.path or sys.stdin]
         self.typed = self.sources == [sys.stdin] and sys.stdin.isatty() and not files.whole
@@ -64,9 +68,10 @@ class Items:
 
     def _lines(self, texts: Sequence[str], pairs: bool) -> Iterator[str]:
         path, files = self.path, self.files
-        if path and suffix(path) == ".xlsx":
+        if path and suffix(path) in (".xlsx", *UNREAD):
             raise HeedfulError(
-                f"{path} is a workbook. Only classify, translate and embed read those, by column."
+                f"{path} has no lines. Only classify, translate and embed read a workbook, by "
+                "column. Save the texts as a .txt file."
             )
         if files.whole:
             self.total = 1
@@ -82,7 +87,11 @@ class Items:
 
 
 def _names_file(text: str) -> bool:
-    return os.path.isfile(text) and suffix(Path(text)) in (*TABLES, ".txt", ".md")
+    """Also where there is none, so that a mistyped name is not taken for a text."""
+    kind = suffix(Path(text))
+    if os.path.isfile(text):
+        return bool(kind) and not is_picture_file(Path(text))
+    return kind in (*TABLES, ".txt") and " " not in text and "://" not in text
 
 
 def _pair(line: str, number: int) -> tuple[str, str]:

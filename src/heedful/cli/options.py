@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Group, Parameter
 
 import heedful
+from heedful.data.rows import suffix
 
 if TYPE_CHECKING:
     from heedful.checkpoints.model import Model
@@ -43,6 +44,11 @@ class Files:
     def target(self) -> Path | None:
         """None for standard output."""
         return None if self.output == Path("-") else self.output
+
+    @property
+    def kind(self) -> str:
+        """The output's suffix, which decides its form."""
+        return suffix(self.output) if self.output else ""
 
 
 @Parameter(name="*", group=Group("Model", sort_key=2))

@@ -15,7 +15,7 @@ from heedful.data.cells import composed
 from heedful.data.folders import names_picture
 from heedful.data.lines import read_whole
 from heedful.data.offsets import as_saved
-from heedful.data.rows import suffix
+from heedful.data.rows import DELIMITED
 from heedful.defaults import MODELS, PICTURE_MODEL
 from heedful.errors import HeedfulError
 
@@ -180,7 +180,7 @@ def answer(
 def embed(
     *texts: str, files: Files = _FILES, layout: Layout = _LAYOUT, running: Running = _RUNNING
 ) -> None:
-    """Turn each text into a vector: a row of a .npy file, or else a JSON list on a line.
+    """Turn each text into a vector: a row of a .npy or .csv file, or else a line of JSON.
 
     For example:
       heedful embed -i sentences.txt -o vectors.npy
@@ -191,12 +191,13 @@ def embed(
     texts
         The texts to embed.
     """
-    items = Items(texts, dataclasses.replace(files, json=True), layout=layout)
-    if files.output and suffix(files.output) == ".npy":
+    listed = files.json or files.kind not in DELIMITED
+    items = Items(texts, dataclasses.replace(files, json=listed), layout=layout)
+    if files.output and files.kind == ".npy":
         if files.json or files.output.suffix.lower() == ".gz":
             raise HeedfulError("A .npy file holds plain numbers. Leave out --json and .gz.")
         model = running.load(MODELS["embed"])
         vectors = heedful.embed.each(items, model=model, batch_size=running.batch_size)
         write_array(vectors, heedful.embed([], model=model), items)
     else:
-        write(items.run("embed", running), items, list)
+        write(items.run("embed", running), items, lambda vector: [*map(str, vector)])

@@ -11,10 +11,11 @@ from itertools import chain
 from typing import IO, Any
 
 from heedful.cli.items import Items
+from heedful.cli.options import Files
 from heedful.cli.progress import progress
 from heedful.cli.streams import destination, same_file
 from heedful.data.results import as_row, write_table
-from heedful.data.rows import suffix
+from heedful.data.rows import DELIMITED, JSON, UNREAD
 from heedful.errors import HeedfulError
 
 _SEPARATORS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
@@ -28,8 +29,6 @@ def output_for(items: Items, replaceable: bool = False) -> AbstractContextManage
             raise HeedfulError("The output goes into the input's file. Name a file with -o.")
         if output and not replaceable and same_file(source, output):
             raise HeedfulError(f"The results would replace {output}, the input. Choose another -o.")
-    if output and suffix(output) == ".xlsx" and (not items.table or not replaceable):
-        raise HeedfulError(f"Only a table with its results can be written as {output}.")
     return destination(output)
 
 
@@ -39,13 +38,24 @@ def write(
     cells: Callable[[Any], Sequence[str]],
     replaceable: bool = False,
 ) -> None:
-    """One line for each result: its cells, or with --json all its fields."""
-    files = items.files
-    with output_for(items, replaceable and not files.json) as file:
+    """One line for each result: its cells, or as JSON all its fields."""
+    files, whole = items.files, _wants_json(items.files)
+    with output_for(items, replaceable and not whole) as file:
         for result in progress(results, items.total, files):
-            line = as_json(result) if files.json else as_row(cells(result), files.target)
+            line = as_json(result) if whole else as_row(cells(result), files.target)
             file.write(f"{line}\n".encode())
             file.flush()
+
+
+def _wants_json(files: Files) -> bool:
+    """Refuses a name that promises what lines of results are not."""
+    if files.kind == ".xlsx":
+        raise HeedfulError(f"Only a table with its results can be written as {files.output}.")
+    if files.kind in (*UNREAD, ".npy", ".npz"):
+        raise HeedfulError(f"Cannot write lines as {files.output}. Choose .txt, .csv or .jsonl.")
+    if files.json and files.kind in DELIMITED:
+        raise HeedfulError(f"--json does not write the cells of {files.output}. Choose .jsonl.")
+    return files.json or files.kind in JSON
 
 
 def write_columns(

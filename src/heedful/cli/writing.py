@@ -9,7 +9,7 @@ from heedful.cli.columns import Layout
 from heedful.cli.items import Items
 from heedful.cli.options import Decoding, Files, Running
 from heedful.cli.results import one_line, output_for, write, write_columns
-from heedful.data.rows import TABLES, suffix
+from heedful.data.rows import TABLES
 from heedful.defaults import CHAT_MODEL, MODELS
 
 _FILES, _RUNNING, _DECODING, _LAYOUT = Files(), Running(), Decoding(), Layout()
@@ -95,7 +95,7 @@ def generate(
     """
     items, default = Items(prompts, files), CHAT_MODEL if chat else MODELS["generate"]
     options = {"chat": chat, "system": system, "control_tokens": control_tokens, **vars(decoding)}
-    plain = not files.json and not (files.output and suffix(files.output) in TABLES)
+    plain = not files.json and files.kind not in TABLES
     conversing = chat and items.typed
     if (
         not ((items.single or conversing) and plain)

@@ -14,7 +14,7 @@ from heedful.defaults import PICTURE_SUFFIXES
 from heedful.errors import HeedfulError
 
 _SPLITS = {"train", "training", "val", "valid", "validation", "dev", "test", "testing"}
-_ALSO_PICTURES = (".webp", ".avif", ".jfif", ".jp2", ".heic", ".heif", ".dng", ".cr2", ".nef")
+_ALSO_PICTURES = (*PICTURE_SUFFIXES, ".dng", ".cr2", ".nef")
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def _classes(top: Path) -> dict[Path, list[Path]]:
     if not top.is_dir():
         raise HeedfulError(f"{top} is not a folder. {layout}")
     entries = _visible(top)
-    if loose := next(filter(_is_picture, entries), None):
+    if loose := next(filter(is_picture_file, entries), None):
         raise HeedfulError(f"{loose} is in no class's folder. {layout}")
     classes = {entry: found for entry in entries if entry.is_dir() and (found := _below(entry))}
     if not classes:
@@ -81,7 +81,7 @@ def _below(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
         path
         for entry in _visible(folder)
         for path in (_below(entry, (*above, real)) if entry.is_dir() else [entry])
-        if _is_picture(path)
+        if is_picture_file(path)
     ]
 
 
@@ -90,7 +90,7 @@ def _visible(folder: Path) -> list[Path]:
     return sorted(entry for entry in folder.iterdir() if not entry.name.startswith(hidden))
 
 
-def _is_picture(path: Path) -> bool:
+def is_picture_file(path: Path) -> bool:
     """Formats that cannot be read count too: they are to be refused by name, not lost."""
     suffix = path.suffix.lower()
     named = mimetypes.types_map.get(suffix, "").startswith("image/") or suffix in _ALSO_PICTURES

@@ -74,6 +74,10 @@ def _names_below(rows: list[Row], apart: list[bool], top: int, columns: Columns,
             return index
         if row.filled > 1:
             raise _title_or_data(first, row, path)
+    if len(rows) > top + 1 and first.filled < (second := rows[top + 1]).filled:
+        wordy = all(number(cell) is None for cell in second.cells)
+        if wordy and any(column.numeric for column in _named(second, rows[top + 2 :])):
+            raise _title_or_data(first, second, path)  # names of groups, above unusual names
     return top
 
 
@@ -110,6 +114,12 @@ def _usual(row: Row) -> bool:
     return 2 * len({folded(cell) for cell in row.cells if is_column_name(cell)}) > row.filled
 
 
+def _only_names(cell: str) -> bool:
+    """As in "Review text". By itself, "Nice review" or "no" may as well be data."""
+    words = [word for word in cell.split() if any(map(str.isalpha, word))]
+    return bool(words) and all(len(word) > 2 and is_column_name(word) for word in words)
+
+
 def _named(first: Row, rest: list[Row]) -> list[Column]:
     """The columns as they would be with `first` for their header."""
     rest = [row for row in rest if row.cells != first.cells]
@@ -126,7 +136,8 @@ def _recurs(first: Row, rest: list[Row]) -> bool:
 
 def _is_header(first: Row, rest: list[Row], columns: Columns, path: Path) -> bool:
     table, recurs = _named(first, rest), _recurs(first, rest)
-    if _given(first, columns) or (_usual(first) and not recurs):
+    usual = _usual(first) and (first.filled > 1 or any(map(_only_names, first.cells)))
+    if _given(first, columns) or (usual and not recurs):
         return True
     if recurs or any(number(cell) is not None for cell in first.cells):
         return False
@@ -136,11 +147,11 @@ def _is_header(first: Row, rest: list[Row], columns: Columns, path: Path) -> boo
             return False
     elif (
         figures
-        or any(c.numeric or (len(c.name) > 2 and is_column_name(c.name)) for c in table)
+        or any(c.numeric or _only_names(c.name) for c in table)
         or (any(c.categorical and len(c.cells) > 20 for c in table) and any(c.prose for c in table))
     ):
         return True
     raise HeedfulError(
         f"{first.place} of {path} could be a header or data: {_shown(first)}. "
-        "Say which with --header or --no-header."
+        f"Say which with --header or --no-header, or if it is a title, give --skip {first.number}."
     )

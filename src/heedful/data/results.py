@@ -27,6 +27,8 @@ def form_for(table: Table, output: Path | None) -> Dialect | str:
             f"Cannot write the table as {output}. Choose .csv, .tsv or .xlsx, or give --json."
         )
     if kind == ".xlsx":
+        if str(output).lower().endswith(".gz"):
+            raise HeedfulError("A workbook is compressed already. Leave out .gz.")
         return "workbook"
     if kind in _DIALECTS and kind != suffix(table.path):
         own = isinstance(table.form, Dialect) and (table.form.delimiter == "\t") == (kind == ".tsv")

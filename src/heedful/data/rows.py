@@ -10,8 +10,9 @@ Item = TypeVar("Item")
 SAMPLE = 1000  # rows from which a file's layout is decided
 _SAMPLE_CHARACTERS = 10_000_000  # or fewer rows, if each is a book
 JSON = (".json", ".jsonl", ".ndjson")
-UNREAD = (".xls", ".ods", ".numbers", ".parquet")
-TABLES = (".csv", ".tsv", ".xlsx", *JSON, *UNREAD)
+DELIMITED = (".csv", ".tsv")
+UNREAD = (".xls", ".xlsb", ".xlsm", ".ods", ".numbers", ".parquet")
+TABLES = (*DELIMITED, ".xlsx", *JSON, *UNREAD)
 
 
 class Row(NamedTuple):

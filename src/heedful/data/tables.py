@@ -23,6 +23,10 @@ from heedful.errors import HeedfulError
 Choose = Callable[[Chooser], list[Column]]
 
 
+class _Nested(str):
+    """The JSON of a list or an object, which can be written back but is no text."""
+
+
 @dataclass(frozen=True)
 class Table:
     path: Path
@@ -42,10 +46,25 @@ class Table:
                 f"{row.place} of {self.path} has {len(cells)} cell{'s' * (len(cells) > 1)}, but "
                 f"the table's rows have {width}. Mend it, or check --delimiter and --quoting."
             )
-        if self.form == "json":  # elsewhere the reader has seen to it
-            longest = max(len(cells[index]) for index in self.chosen)
-            limits.require_text(f"A text in {row.place.lower()} of {self.path}", longest)
+        if self.form == "json":
+            return [tidy(self._single(row, self.columns[index])) for index in self.chosen]
         return [tidy(cells[index]) for index in self.chosen]
+
+    def _single(self, row: Row, column: Column) -> str:
+        """One value of an object. Annotation tools put even a single label in a list."""
+        cell, where = row.cells[column.index], f"{row.place} of {self.path}"
+        limits.require_text(f"{where}, in {column.name},", len(cell))
+        if not isinstance(cell, _Nested):
+            return cell
+        match json.loads(cell):
+            case []:
+                return ""
+            case [str() | int() | float() as only]:
+                return _as_text(only)
+        raise HeedfulError(
+            f"{where} has several values in {column.name}: {cell:.60}. Save one object for each "
+            "text, on its own line or in an array, or choose other columns with --text and --label."
+        )
 
     def data(self) -> Iterator[tuple[str, list[str]]]:
         """The place and the chosen cells of each row of data."""
@@ -95,8 +114,14 @@ def _flat(item: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
         if isinstance(value, dict) and not prefix:
             yield from _flat(value, f"{folded(key)}.")
         elif value is not None:
-            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-            yield prefix + folded(key), text
+            yield prefix + folded(key), _as_text(value)
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    text = json.dumps(value, ensure_ascii=False)
+    return _Nested(text) if isinstance(value, list | dict) else text
 
 
 def _with_roles(

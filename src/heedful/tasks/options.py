@@ -79,9 +79,9 @@ def rules_for(model: Model, given: dict[str, Any], settings: dict[str, Any]) -> 
     limits.require_within("The beam", beam, limits.BEAM)
     if temperature and beam > 1:
         raise HeedfulError("Beam search does not sample. Give a temperature or beams, not both.")
-    if not temperature and (idle := given.keys() & _SAMPLING):
+    if not temperature and (unused := given.keys() & _SAMPLING):
         raise HeedfulError(
-            f"Without sampling, {listing(idle)} cannot act. Give a temperature above 0."
+            f"Without sampling, {listing(unused)} cannot act. Give a temperature above 0."
         )
     if beam == 1 and "length_penalty" in given:
         raise HeedfulError("Without beam search, length_penalty cannot act. Give a beam above 1.")
