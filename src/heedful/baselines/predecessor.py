@@ -34,6 +34,10 @@ class Predecessor(nn.Module):
         states = self.decode(tokens, source)
         return states if rows is None else states.index_select(0, rows)
 
+    def encode(self, tokens: Packed) -> Tensor:
+        """The encoder's state at each token: [tokens, width]"""
+        return self.encoder(self.embedding(tokens.ids), tokens.lengths)[0]
+
     def decode(
         self, tokens: Packed, source: Packed | None = None, cache: Progress | None = None
     ) -> Tensor:
