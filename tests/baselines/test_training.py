@@ -57,6 +57,17 @@ def test_it_is_evaluated_and_described_but_not_exported(trained, tmp_path):
         heedful.export(trained, out=tmp_path / "exported")
 
 
+def test_it_embeds_a_text_as_it_would_alone(trained):
+    vectors = heedful.embed(["owl fox", "hen"], model=trained)
+    assert vectors.shape == (2, 48)
+    assert_close(vectors[1], heedful.embed("hen", model=trained))
+
+
+def test_swapped_files_are_not_evaluated(trained, tmp_path):
+    with pytest.raises(HeedfulError, match="other order"):
+        heedful.evaluate(*write("translate", tmp_path, 4)[::-1], model=trained)
+
+
 def test_it_can_be_a_base_for_translation_only(trained, tmp_path):
     tuned = train("translate", tmp_path, base=trained, lora=True, steps=2)
     assert heedful.translate("owl fox", model=tuned.out).text == "Eule Fuchs"

@@ -1,15 +1,15 @@
 """The command that trains several variants and reports on them."""
 
-import dataclasses
-from json import dumps
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
 import heedful
+from heedful.cli.aligned import aligned
 from heedful.cli.columns import Table
-from heedful.cli.streams import destination
+from heedful.cli.results import as_json
+from heedful.cli.streams import show
 from heedful.errors import HeedfulError, listing
 from heedful.training.choices import Choices
 
@@ -69,7 +69,7 @@ def compare(
     source
         And its source language.
     resume
-        Go on with the comparison in --out. Variants may be added.
+        Go on with the comparison in --out. Variants may be added, and --test changed.
     overwrite
         Replace the comparison in --out.
     device
@@ -98,11 +98,6 @@ def compare(
         **table.keywords(),
         **choices.given(),
     )
-    rows = found.table()
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = ["  ".join([a.ljust(first), *map(str.rjust, cells, widths)]) for a, *cells in rows]
-    text = dumps(dataclasses.asdict(found), default=str) if json else "\n".join(lines)
-    with destination(None) as file:
-        file.write(f"{text}\n".encode())
+    show(as_json(found) if json else "\n".join(aligned(found.table())))
     if failed := [outcome.name for outcome in found.outcomes if outcome.error]:
         raise HeedfulError(f"These variants failed: {listing(failed)}. {found.report} says why.")

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import heedful
+from heedful.cli.aligned import aligned
 from heedful.cli.columns import Table
 from heedful.cli.options import Decoding, Running
 from heedful.cli.streams import show
@@ -71,7 +72,5 @@ def _plain(report: dict[str, Any]) -> str:
     if confusion := report.get("confusion"):
         rows = [["true \\ predicted", *confusion]]
         rows += [[label, *map(str, counts.values())] for label, counts in confusion.items()]
-        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-        lines.append("")
-        lines += ["  ".join([a.ljust(first), *map(str.rjust, cells, widths)]) for a, *cells in rows]
+        lines += ["", *aligned(rows)]
     return "\n".join(lines)

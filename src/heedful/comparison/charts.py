@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from heedful.comparison.results import Comparison, Outcome, shown, title
+from heedful.comparison.results import OF_LOSS, Comparison, Outcome, rate, shown, title
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
@@ -36,7 +36,7 @@ def draw(found: Comparison) -> list[str]:
 def _learning(found: Comparison) -> Figure:
     clock, main = "seconds" if "minutes" in found.shared else "step", [*found.measures, ""][0]
     panels = [("train", "loss", "Training loss"), ("valid", "loss", "Validation loss")]
-    if main and main != "perplexity":
+    if main and main not in OF_LOSS:
         greedy = ", greedy search" * (found.task == "translate")
         panels.append(("valid", main, f"Validation {title(main)}{greedy}"))
     names = _labels(found)
@@ -60,7 +60,7 @@ def _scores(found: Comparison) -> Figure:
     figure, row = _figure(1 + bool(found.groups), max(2.8, _height(found)))
     data = "test" if found.tested else "validation"
     _bars(row[0], found, lambda x: x.scores.get(main, 0), lambda value: shown(main, value))
-    row[0].set_title(f"{title(main)} on the {data} data")
+    row[0].set_title(f"{title(main)} on the {data} data{' (lower is better)' * (main in OF_LOSS)}")
     if found.groups:
         for number, outcome in enumerate(found.finished):
             values = [outcome.by_length.get(name, float("nan")) for name in found.groups]
@@ -68,14 +68,16 @@ def _scores(found: Comparison) -> Figure:
         ticks = [f"{name}\n({count:,})" for name, count in found.groups.items()]
         row[1].set_xticks(range(len(ticks)), ticks)
         row[1].set(title=f"{title(main)} by length", xlabel=f"{found.unit} in the input (examples)")
+        row[1].set_xlim(-0.3, len(ticks) - 0.7)  # also a group that has no score
         row[1].grid(alpha=0.3)
     return figure
 
 
 def _speed(found: Comparison) -> Figure:
     figure, (training, using) = _figure(2, _height(found))
-    _bars(training, found, lambda x: x.tokens_per_second, "{:,.0f}".format)
-    _bars(using, found, lambda x: x.examples_per_second, "{:,.0f}".format)
+    _bars(training, found, lambda x: x.tokens_per_second, rate)
+    _bars(using, found, lambda x: x.examples_per_second, rate)
+    using.tick_params(labelleft=False)
     training.set_title("Training, tokens/s")
     using.set_title(found.speed_name)
     return figure

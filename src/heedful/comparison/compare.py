@@ -4,24 +4,26 @@ import os
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from heedful.checkpoints.model import choose_device, load
 from heedful.comparison.measure import JUDGES, Exam, measure
-from heedful.comparison.record import REPORT, Record
+from heedful.comparison.record import REPORT, TEST, Record
 from heedful.comparison.report import write_report
 from heedful.comparison.results import Comparison, Outcome
 from heedful.comparison.variants import ARCHITECTURES, Options, Variants, plain, read_variants
 from heedful.data.examples import Columns
-from heedful.errors import HeedfulError, require_choice, require_count
+from heedful.errors import HeedfulError, require_choice
+from heedful.evaluation.parallel import languages_in, require_order
 from heedful.training import recipes
 from heedful.training.choices import BUDGET, Choices
-from heedful.training.prepare import Data
-from heedful.training.train import File, train
+from heedful.training.data import Data, File, Files, paths
+from heedful.training.train import check_running, train
 
 _VALIDATIONS = 5  # the same for all, since minutes count them
+_INPUTS = ("base", "teacher", "vectors")
 
 
 def compare(
@@ -29,8 +31,8 @@ def compare(
     *files: File,
     out: File,
     variants: Variants = (),
-    valid: File | Sequence[File] = (),
-    test: File | Sequence[File] = (),
+    valid: Files = (),
+    test: Files = (),
     to: str | None = None,
     source: str | None = None,
     resume: bool = False,
@@ -47,42 +49,35 @@ def compare(
     go to every variant that does not set its own. A variant that fails is reported as that.
     """
     require_choice("The task", task, JUDGES)
-    if not files:
-        raise HeedfulError("Name the files to train on.")
-    if resume and overwrite:
-        raise HeedfulError("Give --resume or --overwrite, not both.")
-    if (to or source) and task != "translate":
-        raise HeedfulError(f"--to and --from cannot act for {task}.")
-    if threads is not None:
-        require_count("threads", threads)
+    check_running(resume, overwrite, threads)
     choose_device(device, "float32")
     reading = {f.name: options.pop(f.name) for f in fields(Columns) if f.name in options}
+    data, testing = Data.of(task, files, valid, Columns(**reading), source, to), paths(test)
     shared = plain(options)
     named = read_variants(variants or (ARCHITECTURES if task == "translate" else ()))
     _check_choices(task, shared, named)
 
-    data, testing = (
-        Data(task, _paths(files), _paths(valid), Columns(**reading), source, to),
-        _paths(test),
-    )
+    asked = zip((data.source, data.to), languages_in(data.files), strict=True)
+    require_order(testing, *(given or own for given, own in asked))
     survey = data.survey()
-    examples = list(data.objective.read(testing, data.columns)) if testing else survey.valid
+    examples = list(data.read(testing)) if testing else survey.valid
     if not examples:
         raise HeedfulError("The files of --test hold no examples.")
     exam = Exam(task, data.objective, examples)
     terms = {"task": task, "to": to, "source": source, "training data": survey.digest, **shared}
-    record = Record(Path(out), terms | {"test data": exam.digest if testing else None})
+    record = Record(Path(out), terms | {TEST: exam.digest if testing else None})
     running: Options = dict(device=device, threads=threads, quiet=quiet)
     try:
         if resume:
             record.resume()
         else:
-            texts = (x for own in (shared, *named.values()) for x in own.values())
-            models = [Path(x) for x in texts if isinstance(x, str)]  # as --base names one
+            models = [Path(x[k]) for x in (shared, *named.values()) for k in _INPUTS if k in x]
             record.begin(overwrite, [*data.files, *data.valid, *testing, *models])
         for name, own in named.items():
             record.enter(name, own)
-        waiting = {name: shared | own for name, own in named.items() if not record.is_done(name)}
+        waiting = {
+            name: shared | own for name, own in named.items() if not record.outcomes[name].scored
+        }
         if waiting and "minutes" in shared:
             _warm_up(list(waiting.values()), running)
             record.gflops = record.gflops or _gflops(shared, device)
@@ -96,7 +91,8 @@ def compare(
             task=task,
             shared=shared,
             tested=bool(testing),
-            examples=len(examples),
+            examples=exam.size,
+            counted=exam.counted,
             groups={name: len(places) for name, places in exam.groups.items()},
             unit=exam.unit,
             outcomes=[record.outcomes[name] for name in named],
@@ -135,12 +131,13 @@ def _try(record: Record, name: str, data: Data, exam: Exam, options: Options) ->
     run = record.run(outcome)
     usual |= dict(valid=data.valid, to=data.to, source=data.source, resume=run.plan.exists())
     try:
-        train(data.task, *data.files, out=run.path, **usual | options)
+        if not outcome.trained:
+            train(data.task, *data.files, out=run.path, **usual | options)
         model = load(run.path, device=options["device"], threads=options["threads"])
         return measure(outcome, model, run, exam)
     except HeedfulError as error:
         _say(f"{name} failed: {error}", options["quiet"])
-        return replace(outcome, error=str(error))
+        return Outcome(name, outcome.options, outcome.folder, str(error))
 
 
 def _warm_up(variants: Sequence[Options], running: Options) -> None:
@@ -157,10 +154,6 @@ def _gflops(shared: Options, device: str) -> float:
     place = choose_device(device, "float32")
     precision = shared.get("precision") or recipes.precision_for(place)
     return recipes.measure_speed(place, precision, 1).flops / 1e9
-
-
-def _paths(files: File | Sequence[File]) -> list[Path]:
-    return [Path(files)] if isinstance(files, str | os.PathLike) else [*map(Path, files)]
 
 
 def _say(text: str, quiet: bool) -> None:

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import time
 import zlib
 from collections.abc import Callable, Sequence
@@ -23,9 +24,18 @@ from heedful.tasks.info import info
 from heedful.training.folder import RunFolder
 from heedful.training.objectives import Objective
 
+
+def _judge_text(model: Model, pieces: Sequence[Any]) -> Report:
+    """Unlike perplexity, bits per character also compare models with different tokenizers."""
+    lines = _lines(pieces)
+    report = text_loss(model, lines)
+    bits = report["loss"] * report["tokens"] / math.log(2)
+    return report | {"bits_per_character": bits / len("\n".join(lines))}
+
+
 JUDGES: dict[str, tuple[Callable[..., Report], str]] = {  # and the measures to show
     "translate": (judges.judge_pairs, "bleu chrf"),
-    "lm": (lambda model, pieces: text_loss(model, _lines(pieces)), "perplexity"),
+    "lm": (_judge_text, "bits_per_character perplexity"),
     "mlm": (lambda model, pieces: masked_loss(model, _lines(pieces)), "perplexity"),
     "classify": (judges.judge_labelled, "accuracy macro_f1 pearson spearman"),
     "tag": (judges.judge_tagged, "f1 accuracy"),
@@ -48,6 +58,16 @@ class Exam:
         own = self.objective
         parts = (part for x in self.examples for part in (*own.texts(x), *own.labels(x)))
         return zlib.crc32("\0".join(parts).encode())
+
+    @property
+    def counted(self) -> str:
+        if self.objective.running_text:
+            return "characters"
+        return "sentences" if self.task == "translate" else "examples"
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self._texts)) if self.objective.running_text else len(self.examples)
 
     @cached_property
     def unit(self) -> str:
@@ -85,11 +105,16 @@ class Exam:
         outputs, language = judges.written(model, self._texts)  # once, and timed without BLEU
         seconds = time.perf_counter() - began
 
-        def score(places: Sequence[int]) -> Report:
-            references = [examples[i][1] for i in places]
-            return metrics.translation([outputs[i] for i in places], references, language)
+        references = [reference for _, reference in examples]
 
-        return score(range(len(examples))), {k: score(x) for k, x in self.groups.items()}, seconds
+        def score(texts: Sequence[str], places: Sequence[int]) -> Report:
+            given, wanted = ([side[i] for i in places] for side in (texts, references))
+            return metrics.translation(given, wanted, language)
+
+        # Under four words even the references get a BLEU of 0, so such a group has none.
+        groups = {k: own for k, own in self.groups.items() if score(references, own)["bleu"]}
+        parts = {k: score(outputs, own) for k, own in groups.items()}
+        return metrics.translation(outputs, references, language), parts, seconds
 
 
 def measure(outcome: Outcome, model: Model, run: RunFolder, exam: Exam) -> Outcome:
@@ -110,7 +135,7 @@ def measure(outcome: Outcome, model: Model, run: RunFolder, exam: Exam) -> Outco
         scores=scores,
         by_length={name: part[main] for name, part in parts.items() if part.get(main) is not None},
         tokens_per_second=training_speed(curves, position),
-        examples_per_second=len(exam.examples) / seconds,
+        examples_per_second=exam.size / seconds,
         curves=curves,
     )
 

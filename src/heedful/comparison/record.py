@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -15,10 +14,11 @@ from heedful.errors import HeedfulError
 from heedful.training.folder import RunFolder
 
 REPORT, CHARTS = "report.html", ("learning.svg", "scores.svg", "speed.svg")
+TEST = "test data"  # among the terms
 
 
 class Record:
-    """`terms` are what all variants share, and cannot change once the comparison has begun."""
+    """`terms` are what all variants share. Of them, only the test data may change on resuming."""
 
     def __init__(self, folder: Path, terms: dict[str, Any]) -> None:
         self.folder, self.path, self.terms = folder, folder / "comparison.json", terms
@@ -45,10 +45,7 @@ class Record:
                 raise HeedfulError(f"--overwrite would remove {run.path}. Choose another --out.")
             run.require_free(True, inputs)
         for run in runs:
-            run.clear_staging()
-            run.install()  # nothing, in the place of the run's files
-            with suppress(OSError):
-                run.path.rmdir()
+            run.remove()
         for page in pages:
             page.unlink(missing_ok=True)
 
@@ -56,7 +53,7 @@ class Record:
         if not self.path.exists():
             raise HeedfulError(f"{self.folder} holds no comparison to resume.")
         terms, self.gflops, self.outcomes = self._read()
-        for key in sorted(terms.keys() | self.terms.keys()):
+        for key in sorted((terms.keys() | self.terms.keys()) - {TEST}):
             if (then := terms.get(key)) != (now := self.terms.get(key)):
                 then, now = ("left out" if x is None else x for x in (then, now))
                 option = "--" + key.replace("_", "-")
@@ -64,6 +61,9 @@ class Record:
                 raise HeedfulError(
                     f"The comparison began with {change}. Repeat its command, or change --out."
                 )
+        if terms.get(TEST) != self.terms[TEST]:  # the models stand, and are scored again
+            unscored: dict[str, Any] = dict(scores={}, by_length={}, examples_per_second=0.0)
+            self.outcomes = {name: replace(x, **unscored) for name, x in self.outcomes.items()}
 
     def enter(self, name: str, options: dict[str, Any]) -> None:
         """Give a new variant a folder. One that never started may change its options."""
@@ -79,9 +79,6 @@ class Record:
             names = (f"{stem}-{n}" if n > 1 else stem for n in count(1))
             folder = next(x for x in names if x not in taken and not (self.folder / x).exists())
         self.outcomes[name] = Outcome(name, options, folder)
-
-    def is_done(self, name: str) -> bool:
-        return self.outcomes[name].steps > 0
 
     def run(self, outcome: Outcome) -> RunFolder:
         return RunFolder(inside(self.folder, outcome.folder))

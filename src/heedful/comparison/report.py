@@ -9,7 +9,7 @@ from heedful.checkpoints.saved import atomically
 from heedful.comparison.charts import draw
 from heedful.comparison.record import CHARTS
 from heedful.comparison.results import Comparison, shown, title
-from heedful.training.choices import BUDGET
+from heedful.training.choices import BUDGET, budget_of
 
 
 def write_report(found: Comparison) -> None:
@@ -17,7 +17,7 @@ def write_report(found: Comparison) -> None:
     template = files(__package__).joinpath("report.html").read_text("utf-8")
     page = jinja2.Template(template, autoescape=True, trim_blocks=True).render(
         found=found,
-        budget=" or ".join(f"{found.shared[key]:g} {key}" for key in BUDGET if key in found.shared),
+        budget=budget_of(found.shared),
         shared={key: value for key, value in found.shared.items() if key not in BUDGET},
         table=found.table(),
         charts=[base64.b64encode(chart.encode()).decode() for chart in charts],

@@ -6,6 +6,7 @@ from typing import Any
 
 NAMES = {"bleu": "BLEU", "chrf": "chrF", "f1": "F1", "macro_f1": "Macro F1"}
 NAMES |= {"pearson": "Pearson's r", "spearman": "Spearman's ρ", "exact_match": "Exact match"}
+OF_LOSS = ("bits_per_character", "perplexity")  # the measures for which lower is better
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,14 @@ class Outcome:
     examples_per_second: float = 0.0  # in use: for a translator, decoding
     curves: list[dict[str, Any]] = field(default_factory=list, repr=False)  # metrics.jsonl
 
+    @property
+    def trained(self) -> bool:
+        return self.steps > 0
+
+    @property
+    def scored(self) -> bool:
+        return self.examples_per_second > 0
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -35,7 +44,8 @@ class Comparison:
     task: str
     shared: dict[str, Any]  # the budget, and the choices that all variants have
     tested: bool  # whether scores are on test data, rather than on the validation data
-    examples: int  # that were scored
+    examples: int  # that were scored; of running text, its characters
+    counted: str  # the word for them
     groups: dict[str, int]  # the examples in each range of lengths
     unit: str  # of those lengths
     outcomes: list[Outcome]
@@ -50,7 +60,7 @@ class Comparison:
 
     @property
     def speed_name(self) -> str:
-        return "Decoding, sentences/s" if self.task == "translate" else "Scoring, examples/s"
+        return f"{'Decoding' if self.task == 'translate' else 'Scoring'}, {self.counted}/s"
 
     def table(self) -> list[list[str]]:
         """A row of headings, and one for each variant that finished."""
@@ -65,12 +75,16 @@ class Comparison:
                 shown("loss", x.valid_loss),
             ]
             row += [shown(name, x.scores.get(name)) for name in self.measures]
-            rows.append([*row, f"{x.tokens_per_second:,.0f}", f"{x.examples_per_second:,.0f}"])
+            rows.append([*row, rate(x.tokens_per_second), rate(x.examples_per_second)])
         return rows
 
 
 def title(measure: str) -> str:
-    return NAMES.get(measure, measure.capitalize())
+    return NAMES.get(measure, measure.replace("_", " ").capitalize())
+
+
+def rate(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
 
 
 def shown(measure: str, value: float | None) -> str:

@@ -20,6 +20,7 @@ from heedful.errors import HeedfulError, listing
 from heedful.evaluation import judges
 from heedful.evaluation.likelihood import masked_loss, target_loss, text_loss
 from heedful.evaluation.metrics import Report
+from heedful.evaluation.parallel import require_order
 from heedful.evaluation.pretexts import judge_pretext
 from heedful.tasks.job import ModelOrName, require_task, resolve
 from heedful.tasks.languages import direction
@@ -65,6 +66,7 @@ def evaluate(
         if "n_best" in given:
             raise HeedfulError("Only the best output is evaluated, so n_best cannot act.")
         way = direction(loaded, given.get("to"), given.get("source"))
+        require_order(paths, way.source, way.target)
         pairs = list(read_pairs(paths, replace(columns, languages=(way.source, way.target))))
         report = judges.judge_pairs(loaded, pairs, batch_size=batch_size, **given)
         return report | target_loss(loaded, pairs, way, batch_size=batch_size)

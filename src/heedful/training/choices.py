@@ -166,7 +166,8 @@ class Choices:
     def check_use(self, task: str) -> None:
         """Refuse options that cannot act in a new run."""
         given = self.given()
-        scratch = (*SHAPE, "preset", "tokenizer", "vocabulary", "recipe", "gflops", "vectors")
+        scratch = [*SHAPE, "cell", "kernel", "preset", "tokenizer", "vocabulary", "recipe"]
+        scratch += ["gflops", "vectors"]
         inherited = [name for name in scratch if not name.endswith("layers")]
         kind = self.architecture or "transformer"
         if kind != "transformer" and task != "translate":
@@ -206,6 +207,10 @@ class Choices:
                     raise HeedfulError(f"--{name.replace('_', '-')} cannot act {when}.")
         if self.optimizer == "muon" and (self.shard or self.lora or self.freeze):
             raise HeedfulError("Muon needs whole matrices, so not --shard, --lora or --freeze.")
+
+
+def budget_of(options: dict[str, Any]) -> str:
+    return " or ".join(f"{options[key]:g} {key}" for key in BUDGET if key in options)
 
 
 def _check_value(name: str, value: Any, kind: Any) -> None:

@@ -90,6 +90,14 @@ class RunFolder:
                 path.replace(self.staging)
             shutil.rmtree(self.staging, ignore_errors=True)
 
+    def remove(self) -> None:
+        """The run's files, and the folder unless it holds others."""
+        self.clear_staging()
+        self.install()  # nothing, in their place
+        self.tidy_up()
+        with suppress(OSError):
+            self.path.rmdir()
+
     def _found(self) -> list[Path]:
         return [path for path in self._contents() if path.exists()]
 

@@ -1,47 +1,26 @@
 """Everything before the first step: read the data, learn a tokenizer, tokenise and plan."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 from heedful.checkpoints import saved
 from heedful.checkpoints.model import Model, load
 from heedful.checkpoints.tokenizers import load_tokenizers
-from heedful.data.examples import Columns
 from heedful.errors import HeedfulError, require_choice
 from heedful.model import PRESETS
 from heedful.training import predecessors, recipes
 from heedful.training.choices import WORD_TASKS, Choices
 from heedful.training.corpus import Corpus
+from heedful.training.data import Data
 from heedful.training.description import describe_fresh, describe_tuned, with_shape
 from heedful.training.folder import RunFolder
 from heedful.training.labels import choose_labels
-from heedful.training.objectives import OBJECTIVES, Objective, objective_for
+from heedful.training.objectives import OBJECTIVES
 from heedful.training.recipes import Plan, Size
 from heedful.training.student import describe_student
 from heedful.training.survey import Survey
 from heedful.training.team import Team
 from heedful.training.tokenise import copy_tokenizer, new_tokenizer, tokenise
 from heedful.training.translator import describe_translator
-
-
-@dataclass(frozen=True)
-class Data:
-    task: str
-    files: Sequence[Path]
-    valid: Sequence[Path]
-    columns: Columns
-    source: str | None
-    to: str | None
-
-    @property
-    def objective(self) -> type[Objective]:
-        return objective_for(self.task, self.task == "classify" and self.files[0].is_dir())
-
-    def survey(self) -> Survey:
-        objective = self.objective
-        valid = objective.read(self.valid, self.columns) if self.valid else None
-        return Survey(objective, lambda: objective.read(self.files, self.columns), valid)
 
 
 def prepare(

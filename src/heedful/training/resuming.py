@@ -4,8 +4,8 @@ from heedful.checkpoints import saved
 from heedful.checkpoints.model import Model, load
 from heedful.errors import HeedfulError
 from heedful.training.choices import BUDGET, Choices
+from heedful.training.data import Data
 from heedful.training.folder import RunFolder
-from heedful.training.prepare import Data
 from heedful.training.survey import Survey
 from heedful.training.tokenise import tokenise
 

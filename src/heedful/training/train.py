@@ -5,7 +5,6 @@ import os
 import platform
 import shutil
 import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -14,19 +13,17 @@ from heedful.checkpoints import saved
 from heedful.checkpoints.model import Model
 from heedful.data.examples import Columns
 from heedful.errors import HeedfulError, listing, require_choice, require_count
-from heedful.tasks.languages import language_code
 from heedful.training import loop
-from heedful.training.choices import BUDGET, WORD_TASKS, Choices
+from heedful.training.choices import WORD_TASKS, Choices, budget_of
+from heedful.training.data import Data, File, Files
 from heedful.training.demo import demo_choices, write_dates
 from heedful.training.folder import RunFolder
 from heedful.training.objectives import OBJECTIVES
-from heedful.training.prepare import Data, prepare
+from heedful.training.prepare import prepare
 from heedful.training.report import Report, summary
 from heedful.training.resuming import prepare_to_resume
 from heedful.training.run import Position, Run
 from heedful.training.team import Team, join
-
-File = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ def train(
     task: str,
     *files: File,
     out: File,
-    valid: File | Sequence[File] = (),
+    valid: Files = (),
     to: str | None = None,
     source: str | None = None,
     resume: bool = False,
@@ -60,19 +57,11 @@ def train(
     other options are the fields of `Choices` and, for reading the files, of `Columns`.
     """
     require_choice("The task", task, [*OBJECTIVES, "demo"])
-    if bool(files) == (task == "demo"):
-        raise HeedfulError(
-            "The demo makes its own data." if files else "Name the files to train on."
-        )
-    if (to or source) and task != "translate":
-        raise HeedfulError(f"--to and --from cannot act for {task}.")
-    if resume and overwrite:
-        raise HeedfulError("Give --resume or --overwrite, not both.")
-    if threads is not None:
-        require_count("threads", threads)
+    if task == "demo" and (files or to or source):
+        raise HeedfulError("The demo makes its own data.")
+    check_running(resume, overwrite, threads)
     columns, choices = _sort(options)
     folder = RunFolder(Path(out))
-    checked = [valid] if isinstance(valid, str | os.PathLike) else valid
     choices.check_values()
     for name, model in (("base", choices.base), ("teacher", choices.teacher)):
         if model and Path(model).resolve() == folder.path.resolve():
@@ -84,15 +73,13 @@ def train(
             task, files = "translate", (Path(scratch, "dates.tsv"),)
             write_dates(Path(files[0]))
             choices = choices if resume else demo_choices(choices)
+        data = Data.of(task, files, valid, columns, source, to)
         if not resume:
             choices.check_use(task)
         if choices.shard and team.size == 1:
             raise HeedfulError(
                 "--shard divides a model between processes. Start them with torchrun."
             )
-        source, to = (code and language_code(code) for code in (source, to))
-        columns = replace(columns, languages=(source, to))
-        data = Data(task, [*map(Path, files)], [*map(Path, checked)], columns, source, to)
         try:
             with Report(folder, team.leads, not quiet, tensorboard) as report:
                 position = _run(data, choices, folder, team, report, resume, overwrite)
@@ -104,6 +91,13 @@ def train(
     measures = best.get("measures", {})
     report.say(f"The model of step {best['step']} is in {folder.path}: {summary(measures)}")
     return Trained(folder.path, position.step, position.seconds, best["step"], measures)
+
+
+def check_running(resume: bool, overwrite: bool, threads: int | None) -> None:
+    if resume and overwrite:
+        raise HeedfulError("Give --resume or --overwrite, not both.")
+    if threads is not None:
+        require_count("threads", threads)
 
 
 def _sort(options: dict[str, Any]) -> tuple[Columns, Choices]:
@@ -179,10 +173,9 @@ def _introduce(run: Run, validating: int) -> str:
     plan, config = run.plan, run.model.config
     trained = sum(p.numel() for p in run.model.module.parameters() if p.requires_grad)
     layers = " + ".join(str(n) for n in (config.encoder_layers, config.decoder_layers) if n)
-    budget = " or ".join(f"{plan[key]:g} {key}" for key in BUDGET if key in plan)
     text = (
         f"Training {trained:,} weights ({layers or 0} layers of width {config.width}) on "
-        f"{len(run.corpus):,} examples, {plan['batch_size']} at a time, for {budget}."
+        f"{len(run.corpus):,} examples, {plan['batch_size']} at a time, for {budget_of(plan)}."
     )
     if not run.objective.running_text:
         text += f" Validating on {validating:,}."

@@ -6,10 +6,9 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-import langcodes
-
 from heedful.checkpoints.saved import Description
 from heedful.errors import HeedfulError
+from heedful.evaluation.parallel import languages_in, require_order
 from heedful.text.sentences import has_words, sentences
 from heedful.training.survey import Survey
 
@@ -23,16 +22,15 @@ def describe_translator(
     to: str | None,
 ) -> Description:
     """Its languages, from the options or the files' names, and whether it works by the sentence."""
-    named, checked = _languages_in(files), _languages_in(valid)
+    named = languages_in(files)
     for asked, own in zip((source, to), named, strict=True):
         if asked and own and asked != own and asked in named:
             raise HeedfulError(
                 f"The files go from {named[0]} to {named[1]}. Name the source first."
             )
-    if all(named) and checked == named[::-1]:
-        raise HeedfulError("The files of --valid are in the other order than the training files.")
     source = source or named[0] or description.languages[0]
     to = to or named[1] or description.languages[1]
+    require_order(valid, source, to)
     settings = dict(description.settings)
     tasks = settings.pop("task_specific_params", None) or {}
     for key, task in tasks.items():
@@ -55,10 +53,3 @@ def describe_translator(
         settings |= {"task_specific_params": {"summarization": {"prefix": prefix}}}
         settings["whole_texts"] = True
     return replace(description, settings=settings, languages=(source, to))
-
-
-def _languages_in(files: Sequence[Path]) -> list[str | None]:
-    """As in train.en and train.de.gz"""
-    found = [re.search(r"\.([a-z]{2})(\.txt)?(\.gz)?$", path.name) for path in files]
-    codes = [m[1] for m in found if m and m[1] not in ("gz", "in") and langcodes.tag_is_valid(m[1])]
-    return [*codes] if len(set(codes)) == len(files) == 2 else [None, None]
