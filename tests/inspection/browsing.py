@@ -53,6 +53,8 @@ def assert_steps(page, trace, name, head, query, decimals=3):
     keys = page.evaluate("[...document.querySelectorAll('[data-key]')].map(x => +x.dataset.key)")
     assert len(steps["weights"]) == len(steps["scores"]) == len(keys) == min(40, len(weights))
     assert weights[keys].max() == weights.max()
+    if len(keys) < len(weights):
+        assert list(map(int, page.locator("[data-place]").all_text_contents())) == keys
     for step, shown in steps.items():
         for key, text in zip(keys, shown, strict=False):
             assert_true(

@@ -127,6 +127,24 @@ def test_a_query_goes_step_by_step_through_the_mask_to_the_output(show):
     assert_true(point(page, "shares", 0, 1, 2, 12)[1], added.norm(), 2)
 
 
+def test_a_target_shows_its_probability_and_rank_even_if_it_is_unlikely(show):
+    trace = heedful.inspect("They live in New", model=loaded(GPT2), target="York", layers=[5])
+    page, chances = show(trace, "view=predictions"), trace.logits.softmax(1)
+    own = chances[range(4), trace.inputs.tokens.ids[1:]]
+    for shown, chance in zip(page.locator("[data-fit]").all_text_contents(), own, strict=True):
+        assert_true(shown, chance, 2)
+    _, best, *_, last = point(page, "predictions", 3, 5, 1, 2)
+    assert best.endswith("\u2003␣York")  # which the target, without its space, is not
+    assert last.startswith("In the text: York, ")
+    assert last.endswith(f"rank {(chances[3] > own[3]).sum() + 1}")
+    assert not page.locator("[data-row='3'] [font-weight]").count()
+
+    page.click("#view-matrix")
+    assert point(page, "weights", 1, 5, 2, 5) == ["live → in", "0, masked"]
+    assert page.locator("[data-seam]").count() == 2
+    assert page.locator("#filter-ba").count() and not page.locator("#filter-ab").count()
+
+
 def test_markup_in_a_text_stays_text_in_the_page_in_a_notebook_and_in_what_is_saved(show):
     trace = heedful.inspect(HOSTILE, model=loaded(GPT2), layers=[0])
     page = show(trace, "view=head")
@@ -136,6 +154,8 @@ def test_markup_in_a_text_stays_text_in_the_page_in_a_notebook_and_in_what_is_sa
         page.click("#save-svg")
     drawing = ElementTree.parse(saved.value.path()).getroot()
     assert list(drawing.itertext()) == texts(page)
+    strokes = {part.get("stroke", "") for part in drawing.iter()}
+    assert max(map(len, strokes)) == len("#rrggbb")  # SVG 1.1 has no colours with an opacity
 
     frame = show(f"<meta charset=utf-8>{trace._repr_html_()}").frame_locator("iframe")
     frame.locator("#view-matrix").click()
@@ -173,6 +193,19 @@ def test_the_keyboard_reaches_everything_and_the_address_keeps_it(show):
     page.keyboard.press("?")
     assert page.is_visible("dialog")
     assert texts(show(bert(), "view=constructor&kind=x&layer=99&head=x&query=999&filter=y"))
+
+
+def test_the_keyboard_scrolls_a_figure_while_a_control_has_the_focus(show):
+    page = show(bert())
+    page.set_viewport_size({"width": 1280, "height": 500})
+    for view, key in [
+        ("steps", "PageDown"),
+        ("predictions", "ArrowDown"),
+        ("ranking", "ArrowDown"),
+    ]:
+        page.click(f"#view-{view}")
+        page.keyboard.press(key)
+        assert page.evaluate("document.querySelector('main').scrollTop") > 0
 
 
 def test_two_chosen_tokens_shade_the_heads_that_link_them(show):

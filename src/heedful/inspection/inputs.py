@@ -31,6 +31,7 @@ class Inputs:
     lines: dict[str, Line]
     output: str | None = None  # the target, or what the model wrote
     picture: Image.Image | None = None
+    following: Ids = ()  # for a model that writes, the token that comes after each of `tokens`
 
 
 def prepare(
@@ -139,10 +140,11 @@ def _writing(
     tokens = Packed.of([ids], device=model.device)
     if not translates:
         line = spell(tokenizer, ids, len(request.prompt), f"{text}{target or ''}")
-        return Inputs(text, tokens, None, {"decoder": line}, target)
+        return Inputs(text, tokens, None, {"decoder": line}, target, following=ids[1:])
     read = spell(model.tokenizer, request.source, None, text)
     lines = _both_stacks(model, read, spell(tokenizer, whole))
-    return Inputs(text, tokens, Packed.of([request.source], device=model.device), lines, target)
+    source = Packed.of([request.source], device=model.device)
+    return Inputs(text, tokens, source, lines, target, following=whole[1:])
 
 
 def _request(model: Model, text: str, options: dict[str, Any]) -> tuple[Writer, Request]:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from heedful.inspection.numbers import Json, pack, pack_whole
 from heedful.inspection.recording import layer_of
-from heedful.inspection.tokens import name_of
+from heedful.inspection.tokens import is_spaced, name_of
 from heedful.tasks.classify import problem
 
 if TYPE_CHECKING:
@@ -36,32 +36,47 @@ def describe_predictions(trace: "Trace") -> Json | None:
         rows = [labels[model.config.summary_row]]
     elif task == "answer":
         rows = ["Start", "End"]
-    best = {}
+    following = torch.tensor(trace.inputs.following, dtype=torch.long)
+    best, fits = {}, {}
     for name, logits in _stages(trace, stack):
         chances = _chances(trace, logits)
         best[name] = chances.topk(min(_BEST, chances.shape[1]))
-    used = torch.stack([found.indices for found in best.values()]).unique()
+        fits[name] = _fit(chances, following) if len(following) else None
+    used = torch.cat([following, *(found.indices.flatten() for found in best.values())]).unique()
     if model.config.predicts_tokens:
-        names = [name_of(model.target_tokenizer, index) for index in used.tolist()]
+        tokenizer = model.target_tokenizer
+        names = [
+            {"label": name_of(tokenizer, index), "spaced": is_spaced(tokenizer, index)}
+            for index in used.tolist()
+        ]
     else:
-        names = [(labels if task == "answer" else model.config.labels)[i] for i in used.tolist()]
-    following = trace.output_tokens or labels[1:]
+        choices = labels if task == "answer" else model.config.labels
+        names = [{"label": choices[index]} for index in used.tolist()]
+    places, after = torch.searchsorted(used, following).tolist(), trace.output_tokens or labels[1:]
     return {
         "title": "Predictions, layer by layer",
         "unit": "Score" if task == "classify" and problem(model) == "regression" else "Probability",
         "guide": _GUIDES[task] + (_UNCHANGED if "Unchanged" in best else ""),
         "rows": [{"label": label} for label in rows],
-        "expected": following if task == "generate" else None,
+        "expected": [{"choice": place, "label": after[row]} for row, place in enumerate(places)],
         "names": names,
         "stages": [
             {
                 "name": name,
                 "choices": pack_whole(torch.searchsorted(used, found.indices)),
                 "chances": pack(found.values, 2).json,
+                "fit": fits[name],
             }
             for name, found in best.items()
         ],
     }
+
+
+def _fit(chances: Tensor, following: Tensor) -> Json:
+    """The probability of each token that does follow, and its rank from 1."""
+    chances = chances[: len(following)]
+    own = chances.gather(1, following[:, None])
+    return {"chances": pack(own, 2).json, "ranks": pack_whole((chances > own).sum(1, True) + 1)}
 
 
 def verdict(trace: "Trace") -> str:

@@ -69,8 +69,19 @@ def name_of(tokenizer: Tokenizer, index: int) -> str:
         return f"#{index}"
     if (spelling := tokenizer.token(index) or "") in tokenizer.controls:
         return spelling
+    return _visible(_piece(tokenizer, index))
+
+
+def is_spaced(tokenizer: Tokenizer, index: int) -> bool:
+    """Whether a token begins with a space, which its label leaves out."""
+    return tokenizer.token(index) is not None and bool(
+        regex.match(" +[^ ]", _piece(tokenizer, index))
+    )
+
+
+def _piece(tokenizer: Tokenizer, index: int) -> str:
     before = tokenizer.encode("a")  # behind which a piece loses its "##"
-    return _visible(tokenizer.decode([*before, index])[len(tokenizer.decode(before)) :])
+    return tokenizer.decode([*before, index])[len(tokenizer.decode(before)) :]
 
 
 def _words(tokenizer: Tokenizer, ids: Ids, typed: str) -> Iterator[tuple[list[str], str]]:

@@ -96,7 +96,7 @@ function fitted(drawing) {
 function readColours() {
   const style = getComputedStyle(document.documentElement);
   const read = (name) => style.getPropertyValue(`--${name}`).trim();
-  for (const name of ["paper", "panel", "rule", "ink", "faint", "blue", "orange", "wash"]) {
+  for (const name of ["paper", "panel", "rule", "ink", "faint", "blue", "pale", "orange", "wash"]) {
     colours[name] = read(name);
   }
   for (const name of ["weights", "signed"]) {
@@ -114,7 +114,7 @@ function readColours() {
 const weightScale = (top = 1) => ({
   shades: colours.weights,
   place: (value) => Math.sqrt(Math.max(0, value) / (top || 1)),
-  ticks: [0, top / 10, top / 2, top],
+  ticks: [0, +(top / 10).toPrecision(1), +(top / 2).toPrecision(1), top],
 });
 const signedScale = (top) => ({
   shades: colours.signed,
@@ -200,10 +200,15 @@ function showTip(text, event) {
   tip.style.top = `${beside(event.clientY, tip.offsetHeight, innerHeight)}px`;
 }
 
-/** The marks isolate each token, so that right-to-left text does not turn the arrow round. */
-const link = (from, to) => `\u2068${from.label}\u2069 → \u2068${to.label}\u2069`;
+/** So that right-to-left text does not turn round the arrows and numbers beside it. */
+const isolated = (text) => `\u2068${text}\u2069`;
+const link = (from, to) => `${isolated(from.label)} → ${isolated(to.label)}`;
+const quoted = (item) => `“${isolated(shorten(item.label, 64))}”`;
 
-const quoted = (item) => `“\u2068${shorten(item.label, 64)}\u2069”`;
+/** Where the second text of a pair begins among `items`, or 0 if they are all of one text. */
+const seamOf = (items) => Math.max(0, items.findIndex((item) => item.second));
+const seam = (x1, y1, x2, y2) =>
+  svg("line", { x1, y1, x2, y2, stroke: colours.faint, "stroke-dasharray": "3 3", "data-seam": "" });
 
 const NOTHING_LEFT = () => sheet(500, 50, "No tokens are left to show with these settings.");
 

@@ -11,7 +11,7 @@ function choose(changes) {
 
 function render() {
   const [view, focused] = [VIEWS[state.view], document.activeElement];
-  const inPicker = focused?.closest(".picker");
+  const among = [".picker", "#choices"].find((grid) => focused?.closest(grid)); // one stop for Tab each
   document.documentElement.dataset.theme = state.theme;
   readColours();
   showTip();
@@ -27,20 +27,30 @@ function render() {
   measureRoom();
   byId("figure").replaceChildren(fitted(view.draw()));
   const [choices, pressed] = [byId("choices"), byId("choices").querySelector("[aria-pressed=true]")];
-  if (pressed) choices.scrollTop = clamp(choices.scrollTop, pressed.offsetTop + 26 - choices.clientHeight, pressed.offsetTop - 2);
-  const id = inPicker ? `head-${state.layer}-${state.head}` : focused?.id;
-  if (id) byId(id)?.focus({ preventScroll: true });
+  if (pressed) choices.scrollTop = clamp(choices.scrollTop, pressed.offsetTop + 24 - choices.clientHeight, pressed.offsetTop - 2);
+  const again = among ? document.querySelector(`${among} [aria-pressed=true]`) : focused?.id && byId(focused.id);
+  if (again) again.focus({ preventScroll: true });
 }
 
 const after = (options, value) => options[(options.indexOf(value) + 1) % options.length];
 const changeTheme = () => choose({ theme: after(["light", "dark"], state.theme) });
 
+/** The figure scrolls by itself only while it has the focus, which is usually on a control. */
+function scrollFigure(screens) {
+  const main = document.querySelector("main");
+  (main.scrollHeight > main.clientHeight ? main : window).scrollBy(0, screens * Math.min(main.clientHeight, innerHeight));
+}
+
+const showsHead = () => !["positions", "predictions", "ranking"].includes(state.view);
+
 function stepLayer(by) {
+  if (!showsHead()) return scrollFigure(by / 8);
   const { layers } = currentKind();
   choose({ layer: layers[clamp(layers.indexOf(currentLayer()) + by, 0, layers.length - 1)].number });
 }
 
 function stepHead(by) {
+  if (!showsHead()) return document.querySelector("main").scrollBy(by * 80, 0);
   const count = currentLayer().heads.length; // the mean stands after the last head
   const place = clamp((state.head === MEAN ? count : state.head) + by, 0, count);
   choose({ head: place === count && state.view !== "steps" ? MEAN : place });
@@ -57,12 +67,14 @@ const KEYS = {
   ArrowDown: (shift) => (shift ? stepToken("query", "queries", 1) : stepLayer(1)),
   ArrowLeft: (shift) => (shift ? stepToken("key", "keys", -1) : stepHead(-1)),
   ArrowRight: (shift) => (shift ? stepToken("key", "keys", 1) : stepHead(1)),
+  PageUp: () => scrollFigure(-0.85),
+  PageDown: () => scrollFigure(0.85),
   Escape: () => choose({ query: NONE, key: NONE }),
   a: () =>
     choose(state.view === "positions"
       ? { stack: after(Object.keys(DATA.positions), state.stack) }
       : { kind: after(DATA.kinds.map(({ name }) => name), state.kind) }),
-  f: () => choose({ filter: after(Object.keys(FILTERS), state.filter) }),
+  f: () => choose({ filter: after(Object.keys(filters()), state.filter) }),
   w: () => byId("words")?.click(),
   c: () => byId("plain")?.click(),
   z: () => (byId("zoom") ?? byId("columns"))?.click(),
@@ -76,8 +88,7 @@ const KEYS = {
 addEventListener("keydown", (event) => {
   const action = KEYS[event.key.length === 1 ? event.key.toLowerCase() : event.key];
   const taken = event.ctrlKey || event.metaKey || event.altKey || byId("keys").open;
-  const scrolls = event.key.startsWith("Arrow") && ["positions", "predictions"].includes(state.view);
-  if (!action || taken || scrolls || event.target.matches("select")) return;
+  if (!action || taken || event.target.matches("select")) return;
   event.preventDefault();
   action(event.shiftKey);
   const moves = event.key.startsWith("Arrow") && (event.shiftKey || state.view === "model");

@@ -22,7 +22,9 @@ const state = {
   theme: matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light",
 };
 
-const FILTERS = { all: "All", aa: "A→A", ab: "A→B", ba: "B→A", bb: "B→B" };
+/** A decoder's first text cannot see its second. */
+const filters = () =>
+  ({ all: "All", aa: "A→A", ...(state.kind !== "decoder" && { ab: "A→B" }), ba: "B→A", bb: "B→B" });
 
 const currentKind = () => DATA.kinds.find(({ name }) => name === state.kind);
 const currentLayer = () => currentKind().layers.find(({ number }) => number === state.layer);
@@ -39,7 +41,7 @@ function settle() {
   if (!Object.hasOwn(VIEWS, state.view)) state.view = "head";
   if (!currentKind()) state.kind = DATA.kinds[0].name;
   if (!Object.hasOwn(DATA.positions, state.stack)) state.stack = Object.keys(DATA.positions)[0];
-  if (!Object.hasOwn(FILTERS, state.filter) || !isPair()) state.filter = "all";
+  if (!Object.hasOwn(filters(), state.filter) || !isPair()) state.filter = "all";
   const numbers = currentKind().layers.map(({ number }) => number);
   state.layer = numbers.find((number) => number >= state.layer) ?? numbers.at(-1);
   const heads = currentLayer().heads.length;

@@ -52,7 +52,7 @@ function drawLines(head, rows, columns) {
   function follow(i, j) {
     const own = i !== NONE ? columns.map((_, k) => [i, k]) : j !== NONE ? rows.map((_, k) => [k, j]) : [];
     const chosen = own.map(([a, b]) => [a, b, weights.at(a, b)]).filter((link) => link[2] >= 0.005);
-    all.setAttribute("stroke-opacity", own.length ? 0.4 : 1);
+    all.setAttribute("stroke", own.length ? colours.pale : colours.blue);
     behind.replaceChildren(group(
       i !== NONE && band(8, i, leftRoom), j !== NONE && band(to + 14, j, rightRoom)));
     front.replaceChildren(group(
@@ -66,6 +66,7 @@ function drawLines(head, rows, columns) {
   const rest = () => follow(query, key);
   rest();
 
+  const between = (items, x, width, at = top + seamOf(items) * pitch) => at > top && seam(x, at, x + width, at);
   const side = (name, x, width, items, move) =>
     sensor(name, x, top, width, items.length * pitch, items.length, 1, {
       move,
@@ -81,6 +82,7 @@ function drawLines(head, rows, columns) {
     rows.map((item, i) => tokenLabel(from - 14, y(i), item, leftRoom, i === query, END)),
     columns.map((item, j) => tokenLabel(to + 14, y(j), item, rightRoom, j === key)),
     wordMarks(rows, from - 5, y), wordMarks(columns, to + 5, y),
+    between(rows, 8, leftRoom), between(columns, to + 14, rightRoom),
     query !== NONE && heads > 1 && acrossHeads(left, top, cell, pitch, rows[query], columns),
     side("query", 0, from + 40, rows, (i) => follow(i, NONE)),
     side("key", to - 40, rightRoom + 60, columns, (j) => follow(NONE, j)));
@@ -104,7 +106,7 @@ function strokes(links, shape, stroke) {
   return svg("g", { stroke, fill: "none" }, links.map(([i, j, weight]) =>
     svg("path", {
       d: shape(i, j),
-      stroke: `${stroke}${Math.round(255 * Math.min(1, weight) ** 0.7).toString(16).padStart(2, "0")}`,
+      "stroke-opacity": (Math.min(1, weight) ** 0.7).toFixed(2),
       "stroke-width": thin ? undefined : (1 + 3 * weight).toFixed(1),
     })));
 }
@@ -113,7 +115,7 @@ function strokes(links, shape, stroke) {
 function wordMarks(items, x, y) {
   const joins = items.map((item, i) =>
     i && item.word === items[i - 1].word ? `M${x} ${y(i - 1) - 5}V${y(i) + 5}` : "");
-  return svg("path", { d: joins.join(""), stroke: colours.rule, "stroke-width": 2.5 });
+  return svg("path", { d: joins.join(""), stroke: colours.faint, "stroke-opacity": 0.45, "stroke-width": 2.5 });
 }
 
 /** One column for each head of the layer, in line with the keys. */

@@ -11,6 +11,7 @@ VIEWS.matrix = {
     (state.kind === "cross"
       ? "Each row shows which source tokens the decoder read as it wrote that row's token. "
       : "Each row is one query, and shows how it divides a weight of 1 among the keys. ") +
+    (state.plain || state.filter !== "all" ? "The weight on hidden tokens is left out. " : "") +
     "Point at a cell for its value, and click to choose it.",
   draw() {
     const [head, rows, columns] = [currentHead(), itemsOf("queries"), itemsOf("keys")];
@@ -24,7 +25,8 @@ VIEWS.matrix = {
     const cross = (i, j, stroke) => group(
       i !== NONE && outline(left, top + i * high - gap, width, high + 2 * gap, stroke),
       j !== NONE && outline(left + j * wide - gap, top, wide + 2 * gap, height, stroke));
-    const reading = (i, j) => [link(rows[i], columns[j]), weightText(head, table.weights.at(i, j), columns[j])];
+    const reading = (i, j) =>
+      [link(rows[i], columns[j]), isMasked(table, i, j) ? "0, masked" : weightText(head, table.weights.at(i, j), columns[j])];
     const pointed = group();
     const rest = () => {
       pointed.replaceChildren();
@@ -54,17 +56,35 @@ const slantedHeight = (labels) => Math.ceil(labels * 0.78);
 function cells(left, top, wide, high, { head, rows, columns, weights }, scale, query, key, labels = LONGEST_LABEL) {
   const [width, height] = [columns.length * wide, rows.length * high];
   const x = (j) => left + (j + 0.5) * wide, y = (i) => top + (i + 0.5) * high;
+  const [down, along] = [top + seamOf(rows) * high, left + seamOf(columns) * wide];
   const few = weights.values.length <= FITTING ** 2;
   return group(
     heat(left, top, width, height, weights, scale),
+    blanked(left, top, wide, high, { rows, columns, weights }),
     few && rows.map((_, i) => rule(left, top + i * high, left + width, top + i * high, colours.paper)),
     few && columns.map((_, j) => rule(left + j * wide, top, left + j * wide, top + height, colours.paper)),
+    down > top && seam(left, down, left + width, down),
+    along > left && seam(along, top, along, top + height),
     rows.map((item, i) => tokenLabel(left - 10, y(i), item, labels, i === query, END)),
     columns.map((item, j) =>
       tokenLabel(0, 0, item, labels, j === key, { transform: `translate(${x(j)} ${top - 9}) rotate(-50)` })),
     wide >= 24 && rows.map((_, i) => [...weights.row(i)].map((weight, j) =>
       weight >= 0.1 && note(x(j), y(i), weightText(head, weight, columns[j], 2).replace(/^0/, ""),
         MIDDLE, inkOn(scale, weight), { "font-size": 10.5 }))));
+}
+
+/** The look-ahead mask hides later keys, unless it was replaced. */
+const isMasked = ({ rows, columns, weights }, i, j) =>
+  state.kind === "decoder" && columns[j].tokens[0] > rows[i].tokens.at(-1) && !weights.at(i, j);
+
+/** Masked cells are left blank, to tell them from weights that are merely small. */
+function blanked(left, top, wide, high, table) {
+  const blanks = table.rows.map((_, i) => {
+    const count = table.columns.length;
+    const j = table.columns.findLastIndex((_, j) => !isMasked(table, i, j)) + 1;
+    return j === count ? "" : `M${left + count * wide} ${top + i * high}v${high}H${left + j * wide}v${-high}z`;
+  });
+  return svg("path", { d: blanks.join(""), fill: colours.paper, "shape-rendering": "crispEdges" });
 }
 
 /** The whole matrix with its tokens, and beside each row its strongest key. */

@@ -11,14 +11,15 @@ VIEWS.steps = {
     "What this head computes for one query. A strip is a vector: orange is positive, blue " +
     "negative. Point at one for its numbers. Choose the query:",
   choices: () => tokensOf("queries").map((token, query) =>
-    toggle(`query-${query}`, token.label, query === state.query, { query })),
+    toggle(`query-${query}`, token.label, query === state.query, { query }, { tabindex: query === state.query ? 0 : -1 })),
   draw() {
     const [head, tokens, query] = [currentHead(), tokensOf("keys"), state.query];
     const weights = head.weights(query, 1).values;
     const heaviest = range(tokens.length).sort((a, b) => weights[b] - weights[a]);
     const shown = heaviest.slice(0, MOST_KEYS).sort((a, b) => a - b);
     const asking = tokensOf("queries")[query];
-    const margin = roomFor([asking, ...shown.map((key) => tokens[key])], 70);
+    const numbered = shown.length < tokens.length; // since keys are missing between the rows
+    const margin = roomFor([asking, ...shown.map((key) => tokens[key])], 70) + (numbered ? 28 : 0);
     const top = TOP + 86;
     const bottom = top + shown.length * ROW;
     const y = (row) => top + (row + 0.5) * ROW;
@@ -39,8 +40,12 @@ VIEWS.steps = {
     return sheet(x, bottom + 190, `${titled(head)} · ${state.kind === "cross" ? "writing" : "query"} ${quoted(asking)}`,
       weights[heaviest[0]] > 0 &&
         box(2, top + shown.indexOf(heaviest[0]) * ROW + 2.5, x - 10, ROW - 5, { rx: 4, fill: colours.wash }),
-      tokenLabel(margin + 8, top - 22, asking, margin, true, END),
-      shown.map((key, row) => tokenLabel(margin + 8, y(row), tokens[key], margin, false, END, { "data-key": key })),
+      tokenLabel(margin + 8, top - 22, asking, LONGEST_LABEL, true, END),
+      shown.map((key, row) => tokenLabel(margin + 8, y(row), tokens[key], LONGEST_LABEL, false, END, { "data-key": key })),
+      numbered && [
+        note(8, top - 22, `${query}`),
+        shown.map((key, row) => note(8, y(row), `${key}`, { "data-place": "" })),
+      ],
       table,
       others.length > 0 && [
         note(margin + 20, bottom + 14, `These are the ${MOST_KEYS} keys with the most weight.`),
