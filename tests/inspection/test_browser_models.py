@@ -17,6 +17,7 @@ from tests.inspection.browsing import (
     texts,
     visit_every_view,
 )
+from tests.parity.built import build_xlnet
 from tests.support import GPT2, T5, loaded
 from tests.training.test_pretexts import pretrain
 
@@ -102,16 +103,18 @@ def test_attention_is_drawn_over_a_picture(show, tmp_path):
     visit_every_view(page, trace)
 
 
-@pytest.mark.parametrize("task", ["neighbours", "permutation"])
-def test_models_of_pretext_tasks_have_their_pages(show, tmp_path, task):
-    model = pretrain(task, tmp_path, steps=2, validations=1).out
-    options = dict(target="Its fur grew.") if task == "neighbours" else {}
-    trace = heedful.inspect("First came the [MASK].", model=model, **options)
+def test_a_decoder_that_sees_one_vector_has_one_key(show, tmp_path):
+    model = pretrain("neighbours", tmp_path, steps=2, validations=1).out
+    trace = heedful.inspect("First came the cat.", model=model, target="Its fur grew.")
     page = show(trace, "view=steps&head=0&query=1")
-    if task == "neighbours":  # its decoder sees one vector
-        assert texts(page, "[data-step=weights]") == ["1.000"]
-        assert "(mean)" in texts(page)
-    else:  # no token sees the gap
-        assert_steps(page, trace, "encoder.0.attention", 0, 1)
-        assert texts(page, "[data-step=masked]").index("−∞") == trace.tokens.index("[MASK]")
+    assert texts(page, "[data-step=weights]") == ["1.000"]
+    assert "(mean)" in texts(page)
+    visit_every_view(page, trace)
+
+
+def test_no_token_sees_xlnets_gap(show, tmp_path):
+    trace = heedful.inspect("The old [MASK] climbed.", model=build_xlnet(tmp_path))
+    page = show(trace, "view=steps&layer=0&head=0&query=1")
+    assert_steps(page, trace, "encoder.0.attention", 0, 1)
+    assert texts(page, "[data-step=masked]").index("−∞") == trace.tokens.index("[MASK]")
     visit_every_view(page, trace)
