@@ -45,13 +45,9 @@ def describe_predictions(trace: "Trace") -> Json | None:
     used = torch.cat([following, *(found.indices.flatten() for found in best.values())]).unique()
     if model.config.predicts_tokens:
         tokenizer = model.target_tokenizer
-        names = [
-            {"label": name_of(tokenizer, index), "spaced": is_spaced(tokenizer, index)}
-            for index in used.tolist()
-        ]
+        names = [" " * is_spaced(tokenizer, i) + name_of(tokenizer, i) for i in used.tolist()]
     else:
-        choices = labels if task == "answer" else model.config.labels
-        names = [{"label": choices[index]} for index in used.tolist()]
+        names = [(labels if task == "answer" else model.config.labels)[i] for i in used.tolist()]
     places, after = torch.searchsorted(used, following).tolist(), trace.output_tokens or labels[1:]
     return {
         "title": "Predictions, layer by layer",

@@ -11,7 +11,8 @@ VIEWS.predictions = {
       : "",
   draw() {
     if (!DATA.predictions) return sheet(500, 50, "This model has no head, so it predicts nothing.");
-    const { title, unit, rows, stages, names, expected } = DATA.predictions;
+    const { title, unit, rows, stages, expected } = DATA.predictions;
+    const names = DATA.predictions.names.map((name) => ({ label: name.trimStart(), spaced: name.startsWith(" ") }));
     const found = stages.map((stage) => [unpack(stage.choices), unpack(stage.chances)]);
     const guess = (s, i, rank) => {
       const choice = Math.round(found[s][0].at(i, rank));
