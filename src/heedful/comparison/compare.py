@@ -92,7 +92,6 @@ def compare(
             shared=shared,
             tested=bool(testing),
             examples=exam.size,
-            counted=exam.counted,
             groups={name: len(places) for name, places in exam.groups.items()},
             unit=exam.unit,
             outcomes=[record.outcomes[name] for name in named],

@@ -60,12 +60,6 @@ class Exam:
         return zlib.crc32("\0".join(parts).encode())
 
     @property
-    def counted(self) -> str:
-        if self.objective.running_text:
-            return "characters"
-        return "sentences" if self.task == "translate" else "examples"
-
-    @property
     def size(self) -> int:
         return sum(map(len, self._texts)) if self.objective.running_text else len(self.examples)
 

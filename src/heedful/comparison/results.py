@@ -45,7 +45,6 @@ class Comparison:
     shared: dict[str, Any]  # the budget, and the choices that all variants have
     tested: bool  # whether scores are on test data, rather than on the validation data
     examples: int  # that were scored; of running text, its characters
-    counted: str  # the word for them
     groups: dict[str, int]  # the examples in each range of lengths
     unit: str  # of those lengths
     outcomes: list[Outcome]
@@ -57,6 +56,12 @@ class Comparison:
     @property
     def measures(self) -> list[str]:
         return list(dict.fromkeys(name for outcome in self.finished for name in outcome.scores))
+
+    @property
+    def counted(self) -> str:
+        """The word for what `examples` counts."""
+        words = {"translate": "sentences", "lm": "characters", "mlm": "characters"}
+        return words.get(self.task, "examples")
 
     @property
     def speed_name(self) -> str:
