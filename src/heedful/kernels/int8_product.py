@@ -1,6 +1,6 @@
 """The product with weights in 8 bits.
 
-W has one scale for each output, and each row of x is rounded to 16 bits with a scale of its own. So
+W has one scale for each output, and each row of x is rounded to two bytes with a scale of its own. So
 outlying features survive, no sum overflows, and rows do not affect each other.
 """
 
@@ -10,14 +10,15 @@ import numpy as np
 from torch import Tensor
 
 from heedful.kernels.activations import activate_roughly
+from heedful.kernels.byte_products import GROUP
 from heedful.kernels.compiling import BYTES, FLOATS, INT
 from heedful.kernels.launch import kernel
 from heedful.kernels.matrices import Int8Matrix, Int8Table
 from heedful.kernels.pointers import aligned, fetch, keep, shifted, start_of
-from heedful.kernels.processor import LANES
+from heedful.kernels.processor import LANES, MULTIPLE
 from heedful.kernels.product import PRODUCT, launch_product, panel_bias, portion
-from heedful.kernels.rounding import ROUNDED, list_nonzero, round_row, standardise
-from heedful.kernels.tiles import GROUP, PANEL, ROWS, add_listed, int8_tile
+from heedful.kernels.rounding import BASE, list_nonzero, round_row, standardise
+from heedful.kernels.tiles import PANEL, ROWS, add_listed, add_outliers, int8_tile
 from heedful.kernels.vector import load, splat, store
 
 _BLOCK_BYTES = 384_000  # of x at a time, which should stay in the second-level cache
@@ -30,22 +31,23 @@ def linear_int8(
 ) -> Tensor:
     """The product with 8-bit weights, for x [rows, depth]."""
     columns = weight.columns.data_ptr() if isinstance(weight, Int8Table) else 0
-    weights = weight.panels.data_ptr(), weight.scales.data_ptr(), columns, columns != 0
+    own = (x.data_ptr() for x in (weight.panels, weight.scales, weight.offsets))
+    weights = *own, columns, columns != 0
     return launch_product(
         _int8_product, x, weight.depth, weight.width, bias, activation, *weights, cuts=1
     )
 
 
-@kernel(**PRODUCT, panels=BYTES, scales=FLOATS, columns=FLOATS, standardised=INT)
+@kernel(**PRODUCT, panels=BYTES, scales=FLOATS, offsets=FLOATS, columns=FLOATS, standardised=INT)
 def _int8_product(job: Any, part: int, parts: int) -> None:
-    depth, activation = -(-job.depth // LANES) * LANES, job.activation
+    depth, activation = -(-job.depth // MULTIPLE) * MULTIPLE, job.activation
     start, end, left, right = portion(job, part, parts, 6 * ROWS)
-    blocks = max(1, -(-(end - start) * depth * 4 // (GROUP * _BLOCK_BYTES)))
+    blocks = max(1, -(-(end - start) * depth // _BLOCK_BYTES))
     height = max(1, -(-(end - start) // (ROWS * blocks))) * ROWS
     groups = depth // GROUP
     fetch(job.panels, left * depth, _AHEAD)
     x_stride, list_stride = depth + 64, 4 * depth // GROUP + 4  # a power of two crowds the cache
-    integers = np.empty((height + 1) * x_stride, ROUNDED)
+    integers = np.empty((height + 1) * x_stride, np.int8)
     lists = np.empty(height * list_stride, np.int32)
     floats = np.empty((ROWS + 2) * PANEL + depth + 3 * height, np.float32)
     x, outliers, sums = start_of(integers), start_of(lists), aligned(start_of(floats))
@@ -60,8 +62,7 @@ def _int8_product(job: Any, part: int, parts: int) -> None:
                 source, shift = spare, standardise(source, job.columns, job.depth, spare)
             rounded, lists_at = shifted(x, row * x_stride), row * list_stride
             scale, offset = round_row(source, job.depth, rounded, high)
-            if GROUP == 4:
-                list_nonzero(high, groups, shifted(outliers, lists_at))
+            list_nonzero(high, groups, shifted(outliers, lists_at))
             terms[3 * row], terms[3 * row + 1], terms[3 * row + 2] = scale, offset, shift
             if sparse:
                 sparse = (
@@ -90,11 +91,12 @@ def _int8_product(job: Any, part: int, parts: int) -> None:
                         for k in range(0, PANEL, LANES):
                             store(own, k, splat(0.0))
                         add_listed(shifted(nonzero, row * list_stride), weights, own, 1.0)
-                    if GROUP == 4 and outliers[row * list_stride]:
-                        add_listed(shifted(outliers, row * list_stride), weights, own, 256.0)
+                    if outliers[row * list_stride]:
+                        add_outliers(shifted(outliers, row * list_stride), weights, own, BASE)
                     out = shifted(job.out, (top + row) * job.out_stride + panel)
                     scale, offset, shift = terms[3 * row], terms[3 * row + 1], terms[3 * row + 2]
                     for k in range(0, PANEL, LANES):
-                        y = (load(own, k) - offset) * scale * load(weight_scales, k) + shift
+                        y = load(own, k) - offset * load(job.offsets, panel + k)
+                        y = y * scale * load(weight_scales, k) + shift
                         store(out, k, activate_roughly(y + load(bias, k), activation))
     keep((integers, lists, floats))

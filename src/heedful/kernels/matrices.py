@@ -7,13 +7,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from heedful.kernels.compiling import BYTES, FLOATS, INT, INTS, helper
+from heedful.kernels.byte_products import (
+    GROUP,
+    NARROW,
+    RUN,
+    RUN_WEIGHT,
+    WEIGHT_OFFSET,
+    shared_totals,
+)
+from heedful.kernels.compiling import BYTES, FLOATS, INT, INTS, helper, inlined
 from heedful.kernels.launch import address, indices, kernel, share
 from heedful.kernels.pointers import as_groups, keep, shifted, start_of
-from heedful.kernels.processor import LANES
+from heedful.kernels.processor import LANES, MULTIPLE
 from heedful.kernels.rounding import peak_of
-from heedful.kernels.tiles import GROUP, PANEL, WEIGHT_OFFSET
-from heedful.kernels.vector import load, rounded, store
+from heedful.kernels.tiles import PANEL
+from heedful.kernels.vector import absolute, largest, load, maximum, rounded, splat, store, total
 
 Release = Callable[[Tensor], None]  # is given each piece of the float weights once it has been read
 _PIECE = 2**21  # weights
@@ -30,15 +38,17 @@ class Int8Matrix:
         self, weight: Tensor, release: Release, columns: Tensor | None, remainders: Tensor | None
     ) -> None:
         self.width, self.depth = weight.shape
-        panels, depth = -(-self.width // PANEL), -(-self.depth // LANES) * LANES
+        panels, depth = -(-self.width // PANEL), -(-self.depth // MULTIPLE) * MULTIPLE
         self.panels = torch.empty(panels, depth // GROUP, PANEL, GROUP, dtype=torch.int8)
         self.scales = torch.empty(panels * PANEL, dtype=torch.float32)
+        self.offsets = torch.empty_like(self.scales)  # see round_row
         step = PANEL * max(1, _PIECE // (PANEL * depth)) if weight.is_contiguous() else self.width
         for top in range(0, self.width, step):
             piece = weight[top : top + step].to(torch.float32).contiguous()
             _pack(
                 *(address(piece, len(piece), self.depth), len(piece), self.depth),
-                *(self.panels[top // PANEL].data_ptr(), self.scales[top].data_ptr()),
+                self.panels[top // PANEL].data_ptr(),
+                *(self.scales[top].data_ptr(), self.offsets[top].data_ptr()),
                 *(address(columns, 2, self.depth), columns is not None),
                 0 if remainders is None else remainders[top].data_ptr(),
                 work=piece.numel(),
@@ -83,7 +93,7 @@ TABLE = {"panels": BYTES, "scales": FLOATS, "columns": FLOATS, "remainders": BYT
 @helper
 def restore(job: Any, row: int, space: Any, out: Any) -> None:
     """out[:depth] = one row of a TABLE. `space` is for its bytes, padded to whole vectors."""
-    depth, padded = job.depth, -(-job.depth // LANES) * LANES
+    depth, padded = job.depth, -(-job.depth // MULTIPLE) * MULTIPLE
     source = as_groups(
         shifted(job.panels, row // PANEL * PANEL * padded + row % PANEL * GROUP), GROUP
     )
@@ -99,7 +109,7 @@ def restore(job: Any, row: int, space: Any, out: Any) -> None:
 
 @kernel(**TABLE, ids=INTS, rows=INT, out=FLOATS)
 def _look_up(job: Any, part: int, parts: int) -> None:
-    space = np.empty(job.depth + LANES, np.int8)
+    space = np.empty(job.depth + MULTIPLE, np.int8)
     for row in share(job.rows, part, parts):
         restore(job, job.ids[row], start_of(space), shifted(job.out, row * job.depth))
     keep(space)
@@ -111,12 +121,13 @@ def _look_up(job: Any, part: int, parts: int) -> None:
     depth=INT,
     panels=BYTES,
     scales=FLOATS,
+    offsets=FLOATS,
     columns=FLOATS,
     is_table=INT,
     remainders=BYTES,
 )
 def _pack(job: Any, part: int, parts: int) -> None:
-    depth, padded = job.depth, -(-job.depth // LANES) * LANES
+    depth, padded = job.depth, -(-job.depth // MULTIPLE) * MULTIPLE
     floats, integers = np.zeros(padded, np.float32), np.empty(2 * padded, np.int8)
     x, coarse, fine = start_of(floats), start_of(integers), shifted(start_of(integers), padded)
     panels, means, spreads = (
@@ -128,12 +139,16 @@ def _pack(job: Any, part: int, parts: int) -> None:
         weights = shifted(job.weights, min(row, job.rows - 1) * depth)  # the last fills its panel
         for k in range(depth):
             x[k] = (weights[k] - means[k]) / spreads[k] if job.is_table else weights[k]
-        peak = peak_of(x, padded)
-        job.scales[row], factor = peak / 127, np.float32(127) / peak
+        scale = peak_of(x, padded) / 127
+        if NARROW:
+            scale = max(scale, _heaviest_run(x, padded) / RUN_WEIGHT)
+        job.scales[row], factor, sums = scale, np.float32(1 / scale), splat(0.0)
         for k in range(0, padded, LANES):
             steps = load(x, k) * factor
             store(coarse, k, rounded(steps) + WEIGHT_OFFSET)
             store(fine, k, rounded((steps - rounded(steps)) * _FINE))
+            sums += rounded(steps)
+        job.offsets[row] = total(sums) if NARROW else WEIGHT_OFFSET
         out = as_groups(
             shifted(job.panels, row // PANEL * PANEL * padded + row % PANEL * GROUP), GROUP
         )
@@ -143,3 +158,15 @@ def _pack(job: Any, part: int, parts: int) -> None:
         for k in range(depth if job.is_table and row < job.rows else 0):
             remainders[k] = fine[k]
     keep((floats, integers))
+
+
+@inlined
+def _heaviest_run(x: Any, count: int) -> Any:
+    """The largest sum of the weights of one sign that share a sum of 16 bits."""
+    heaviest = splat(0.0)
+    for first in range(0, count, GROUP * RUN):
+        signed = size = splat(0.0)
+        for k in range(first, first + GROUP * RUN, LANES):
+            signed, size = signed + load(x, k), size + absolute(load(x, k))
+        heaviest = maximum(absolute(shared_totals(signed)) + shared_totals(size), heaviest)
+    return largest(heaviest) / 2

@@ -20,10 +20,21 @@ LANES = 16 if "+avx512bw" in FEATURES else 8 if "+avx2" in FEATURES else 4
 MULTIPLE = 16  # widths that divide by this fill whole vectors on every processor
 ARM = platform.machine().lower() in ("arm64", "aarch64")
 CONVERTS_HALVES = ARM or "+f16c" in FEATURES
-_FEATURE, _INSTRUCTION = {
-    16: ("+avx512vnni", "llvm.x86.avx512.vpdpbusd.512"),
-    8: ("+avxvnni", "llvm.x86.avx512.vpdpbusd.256"),
-    4: ("+dotprod", "llvm.aarch64.neon.sdot.v4i32.v16i8"),
-}[LANES]
-BYTE_PRODUCT = _INSTRUCTION if _FEATURE in FEATURES else None  # adds four products to each lane
 REGISTERS = 32 if LANES == 16 or ARM else 16
+
+
+def _instruction(*by_lanes: tuple[str, str]) -> str | None:
+    feature, name = by_lanes[(4, 8, 16).index(LANES)]
+    return name if feature in FEATURES else None
+
+
+SUM_OF_FOUR = _instruction(  # products of bytes, added to 32 bits
+    ("+dotprod", "llvm.aarch64.neon.sdot.v4i32.v16i8"),
+    ("+avxvnni", "llvm.x86.avx512.vpdpbusd.256"),
+    ("+avx512vnni", "llvm.x86.avx512.vpdpbusd.512"),
+)
+SUM_OF_TWO = _instruction(  # in 16 bits
+    ("+ssse3", "llvm.x86.ssse3.pmadd.ub.sw.128"),
+    ("+avx2", "llvm.x86.avx2.pmadd.ub.sw"),
+    ("+avx512bw", "llvm.x86.avx512.pmaddubs.w.512"),
+)

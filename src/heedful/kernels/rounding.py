@@ -1,7 +1,7 @@
-"""Rounding each row of activations to 16 bits with a scale of its own.
+"""Rounding each row of activations to two bytes, with a scale of its own.
 
-With VNNI or Arm's dot products, bytes are faster than words. There a row's scale is chosen so that
-nearly all its values fit one byte, and the high bytes of the few outliers are listed apart.
+The scale is chosen so that nearly all values fit the low byte. The high bytes of the few outliers
+are listed apart.
 """
 
 from typing import Any
@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from heedful.kernels.byte_products import NARROW
 from heedful.kernels.compiling import helper, inlined
 from heedful.kernels.pointers import as_groups
-from heedful.kernels.processor import LANES
-from heedful.kernels.tiles import GROUP, WEIGHT_OFFSET
+from heedful.kernels.processor import LANES, MULTIPLE
 from heedful.kernels.vector import (
     absolute,
     dot,
@@ -29,13 +29,14 @@ from heedful.kernels.vector import (
 
 # A row is dealt into heaps, and a byte spans this multiple of a typical heap's peak. More is
 # faster, and less is more exact.
-_HEAPS, _HEADROOM = 16, 1.25
+_HEAPS, _HEADROOM = 16, 1.1 if NARROW else 1.25
+BASE = 128.0 if NARROW else 256.0  # what 1 in a high byte is worth
 
 
 @inlined
 def _padded(x: Any, index: int, count: int) -> Any:
     """The vector at `index` of a row of `count` values, with zeros beyond its end."""
-    return load(x, index) if index + LANES <= count else load_first(x, index, count - index)
+    return load(x, index) if index + LANES <= count else load_first(x, index, max(0, count - index))
 
 
 @helper
@@ -49,32 +50,45 @@ def peak_of(x: Any, count: int) -> Any:
     return largest(lanes) + total(broken)
 
 
-@helper
-def _round_to_words(x: Any, count: int, out: Any, high: Any) -> tuple[Any, Any]:
-    peak = peak_of(x, count)
-    factor = np.float32(min(32767, (2**31 - 1) // (127 * count))) / peak  # no sum can overflow
-    for k in range(0, count, LANES):
-        store(out, k, rounded(_padded(x, k, count) * factor))
-    return 1 / factor, 0.0
-
-
-@helper
-def _round_to_bytes(x: Any, count: int, out: Any, high: Any) -> tuple[Any, Any]:
+@inlined
+def _usual_peak(x: Any, count: int) -> Any:
+    """The magnitude that nearly all values stay below."""
     peak, inverses = peak_of(x, count), splat(0.0)
     for first in range(0, _HEAPS, LANES):
-        peaks = splat(peak / 128)
+        peaks = splat(peak / (BASE / 2))  # so that the high bytes stay in their range
         for k in range(first, count, _HEAPS):
             peaks = maximum(absolute(_padded(x, k, count)), peaks)
         inverses += 1 / peaks
-    typical = _HEAPS / total(inverses)  # a harmonic mean ignores outliers
-    factor = np.float32(127 / min(peak, _HEADROOM * typical))
-    sums = splat(0.0)
-    for k in range(0, count, LANES):
+    return min(peak, _HEADROOM * _HEAPS / total(inverses))  # a harmonic mean ignores outliers
+
+
+@helper
+def _round_signed(x: Any, count: int, out: Any, high: Any) -> tuple[Any, Any]:
+    factor, sums = np.float32(127 / _usual_peak(x, count)), splat(0.0)
+    for k in range(0, -(-count // MULTIPLE) * MULTIPLE, LANES):
         values = rounded(_padded(x, k, count) * factor)
         store(out, k, values)  # the low bytes
-        store(high, k, rounded(values * (1 / 256) + 1 / 512))
+        store(high, k, rounded(values * (1 / BASE) + 0.5 / BASE))
         sums += values
-    return 1 / factor, WEIGHT_OFFSET * total(sums)
+    return 1 / factor, total(sums)
+
+
+@helper
+def _round_narrow(x: Any, count: int, out: Any, high: Any) -> tuple[Any, Any]:
+    """Seven bits span only what the row needs, which after an activation lies on one side of 0."""
+    usual, tops, bottoms = _usual_peak(x, count), splat(1e-20), splat(0.0)
+    for k in range(0, count, LANES):
+        values = _padded(x, k, count)
+        tops, bottoms = maximum(values, tops), maximum(0.0 - values, bottoms)
+    top, bottom = min(usual, largest(tops)), min(usual, largest(bottoms))
+    factor = np.float32(126 / (top + bottom))  # both ends may be rounded outwards
+    zero = np.float32(np.rint(bottom * factor))
+    for k in range(0, -(-count // MULTIPLE) * MULTIPLE, LANES):
+        values = rounded(_padded(x, k, count) * factor) + zero
+        carried = rounded(values * (1 / BASE) + (0.5 / BASE - 0.5))
+        store(out, k, values - carried * BASE)
+        store(high, k, carried)
+    return 1 / factor, zero
 
 
 @helper
@@ -100,6 +114,6 @@ def list_nonzero(row: Any, groups: int, out: Any) -> int:
     return count
 
 
-# round_row(x, count, out, high) gives the row's scale, and what the weights' offset adds to a sum.
-round_row = _round_to_bytes if GROUP == 4 else _round_to_words
-ROUNDED = np.int8 if GROUP == 4 else np.int16
+# round_row(x, count, out, high) gives the row's scale, and a number that, times an output's own
+# offset, is the excess in their sum: either the inputs or the weights were shifted to lose a sign.
+round_row = _round_narrow if NARROW else _round_signed

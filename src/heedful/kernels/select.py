@@ -11,7 +11,7 @@ from heedful.kernels.compiling import DOUBLES, FLOATS, INT, helper, inlined
 from heedful.kernels.launch import address, kernel, share
 from heedful.kernels.matrices import TABLE, Int8Table, restore
 from heedful.kernels.pointers import fetch, keep, shifted, start_of
-from heedful.kernels.processor import LANES
+from heedful.kernels.processor import LANES, MULTIPLE
 from heedful.kernels.vector import (
     dot,
     exp,
@@ -87,7 +87,7 @@ def _best(job: Any, part: int, parts: int) -> None:
 @kernel(**_ROWS, **TABLE, inputs=FLOATS, input_stride=INT, bias=FLOATS, has_bias=INT)
 def _rescore(job: Any, part: int, parts: int) -> None:
     values, places = np.empty(3 * job.count + _GROUP, np.float32), np.empty(job.count, np.int64)
-    space, weights = np.empty(job.depth + LANES, np.int8), np.empty(job.depth, np.float32)
+    space, weights = np.empty(job.depth + MULTIPLE, np.int8), np.empty(job.depth, np.float32)
     for row in share(job.rows, part, parts):
         y, inputs = shifted(job.x, row * job.stride), shifted(job.inputs, row * job.input_stride)
         _select(y, job.width, job.count, start_of(values), start_of(places))

@@ -8,32 +8,27 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from heedful.kernels.byte_products import BYTE_VECTOR, GROUP, RUN, add_products, add_signed_products
 from heedful.kernels.pointers import prefetch
-from heedful.kernels.processor import ARM, BYTE_PRODUCT, LANES, REGISTERS
+from heedful.kernels.processor import LANES, REGISTERS
 from heedful.kernels.vector import (
     FLOAT_VECTOR,
-    I8,
-    I16,
     I32,
     I64,
     INT_VECTOR,
     add_up,
     at,
     call,
-    neighbours,
     repeat,
 )
 
 ROWS = 6  # of a full tile
 SUMS = 4 if REGISTERS == 32 else 2  # vectors of sums for each row
 PANEL = SUMS * LANES  # the outputs whose int8 weights are stored together
-GROUP = 4 if BYTE_PRODUCT else 2  # integer products that one instruction adds: of bytes, or words
-WEIGHT_OFFSET = 128 if BYTE_PRODUCT and not ARM else 0  # VNNI takes one side without a sign
 
 
 def _accumulate(
@@ -73,23 +68,12 @@ def _for_each_height(builder: Any, rows: Any, emit_tile: Callable[[int], None]) 
     builder.position_at_end(done)
 
 
-def add_products(builder: Any, sums: Any, x: Any, weights: Any) -> Any:
-    """IR that adds GROUP products to each lane's sum. `x` is one group of inputs, as an int32."""
-    x = repeat(builder, x)
-    if BYTE_PRODUCT:
-        sides = (builder.bitcast(v, weights.type if ARM else INT_VECTOR) for v in (weights, x))
-        return call(builder, BYTE_PRODUCT, INT_VECTOR, sums, *sides)
-    wide, words = ir.VectorType(I32, 2 * LANES), builder.bitcast(x, ir.VectorType(I16, 2 * LANES))
-    products = builder.mul(builder.sext(words, wide), builder.sext(weights, wide))
-    return builder.add(sums, builder.add(*neighbours(builder, products)))  # x86's pmaddwd
-
-
-def _panel_line(builder: Any, panel: Any, group: Any) -> list[Any]:
-    """IR for the weights that one group of inputs meets, in a panel [groups, PANEL, GROUP]."""
-    line = builder.gep(panel, [builder.mul(group, I64(GROUP * PANEL))])
-    kind = ir.VectorType(I8, GROUP * LANES)
+def _panel_lines(builder: Any, panel: Any, groups: list[Any]) -> list[list[Any]]:
+    """IR for the weights that each vector of sums meets, in a panel [groups, PANEL, GROUP]."""
+    lines = [builder.gep(panel, [builder.mul(group, I64(GROUP * PANEL))]) for group in groups]
     return [
-        builder.load(at(builder, line, I64(i * kind.count), kind), align=1) for i in range(SUMS)
+        [builder.load(at(builder, line, I64(start), BYTE_VECTOR), align=1) for line in lines]
+        for start in range(0, GROUP * PANEL, GROUP * LANES)
     ]
 
 
@@ -113,21 +97,21 @@ def int8_tile(
     def emit(context: Any, b: Any, _: Any, arguments: Any) -> None:
         rows, groups, x, x_stride, panel, out, ahead, pace = arguments
 
-        def operands(height: int, group: Any) -> Any:
+        def operands(height: int, run: Any) -> Any:
+            own = [b.add(b.mul(run, I64(RUN)), I64(i)) for i in range(RUN)]
             # A full tile is seldom alone, and then has at most half as much to fetch.
-            for quarter in range(0, 4, max(1 + (height == ROWS), 256 // (GROUP * PANEL))):
-                prefetch(b, ahead, b.mul(b.add(b.mul(group, I64(4)), I64(quarter)), pace))
+            for quarter in range(0, 4 * RUN, 256 // (GROUP * PANEL) * (1 + (height == ROWS))):
+                prefetch(b, ahead, b.mul(b.add(b.mul(run, I64(4 * RUN)), I64(quarter)), pace))
 
-            def read_group(row: Any) -> Any:
-                index = b.add(b.mul(row, x_stride), b.mul(group, I64(GROUP)))
-                return b.load(at(b, x, index, I32), align=1)
+            def read_groups(row: Any) -> list[Any]:
+                places = (b.add(b.mul(row, x_stride), b.mul(group, I64(GROUP))) for group in own)
+                return [b.load(at(b, x, place, I32), align=1) for place in places]
 
-            return read_group, _panel_line(b, panel, group)
+            return read_groups, _panel_lines(b, panel, own)
 
         def emit_tile(height: int) -> None:
-            sums = _accumulate(
-                b, height, groups, INT_VECTOR, partial(operands, height), add_products
-            )
+            runs = b.udiv(groups, I64(RUN))
+            sums = _accumulate(b, height, runs, INT_VECTOR, partial(operands, height), add_products)
             for index, vector in enumerate(vector for row in sums for vector in row):
                 place = at(b, out, I64(LANES * index), FLOAT_VECTOR)
                 b.store(b.sitofp(vector, FLOAT_VECTOR), place, align=1)
@@ -138,26 +122,31 @@ def int8_tile(
     return types.void(size, size, x, size, panel, out, ahead, size), emit
 
 
-@intrinsic
-def add_listed(_: Any, listed: Any, panel: Any, out: Any, factor: Any) -> Any:
-    """out[:PANEL] += `factor` times the product of one row's listed groups with a panel"""
+def _adding_listed(add: Callable[..., Any]) -> Any:
+    @intrinsic
+    def add_listed(_: Any, listed: Any, panel: Any, out: Any, factor: Any) -> Any:
+        """out[:PANEL] += `factor` times the product of one row's listed groups with a panel"""
 
-    def emit(context: Any, b: Any, _: Any, arguments: Any) -> None:
-        listed, panel, out, factor = arguments
+        def emit(context: Any, b: Any, _: Any, arguments: Any) -> None:
+            listed, panel, out, factor = arguments
 
-        def operands(number: Any) -> Any:
-            entry = b.gep(listed, [b.add(b.mul(number, I64(2)), I64(2))])
-            weights = _panel_line(b, panel, b.zext(b.load(entry), I64))
-            return (lambda _: b.load(b.gep(entry, [I64(1)]))), weights
+            def operands(number: Any) -> Any:
+                entry = b.gep(listed, [b.add(b.mul(number, I64(2)), I64(2))])
+                weights = _panel_lines(b, panel, [b.zext(b.load(entry), I64)])
+                return (lambda _: [b.load(b.gep(entry, [I64(1)]))]), weights
 
-        count = b.zext(b.load(listed), I64)
-        (sums,) = _accumulate(b, 1, count, INT_VECTOR, operands, add_products)
-        for index, vector in enumerate(sums):
-            place = at(b, out, I64(LANES * index), FLOAT_VECTOR)
-            term = b.fmul(b.sitofp(vector, FLOAT_VECTOR), repeat(b, factor))
-            b.store(b.fadd(b.load(place, align=1), term), place, align=1)
+            (sums,) = _accumulate(b, 1, b.zext(b.load(listed), I64), INT_VECTOR, operands, add)
+            for index, vector in enumerate(sums):
+                place = at(b, out, I64(LANES * index), FLOAT_VECTOR)
+                term = b.fmul(b.sitofp(vector, FLOAT_VECTOR), repeat(b, factor))
+                b.store(b.fadd(b.load(place, align=1), term), place, align=1)
 
-    return types.void(listed, panel, out, types.float32), emit
+        return types.void(listed, panel, out, types.float32), emit
+
+    return add_listed
+
+
+add_listed, add_outliers = _adding_listed(add_products), _adding_listed(add_signed_products)
 
 
 def _multiply_add(builder: Any, sums: Any, x: Any, weights: Any) -> Any:
