@@ -26,7 +26,7 @@ BYTE_VECTOR, _WORD_VECTOR = ir.VectorType(I8, 4 * LANES), ir.VectorType(I16, 2 *
 
 
 def add_products(builder: Any, sums: Any, groups: list[Any], weights: list[Any]) -> Any:
-    """IR that adds the products of up to RUN groups of inputs, each an int32, with their weights."""
+    """IR that adds up to RUN groups of inputs, each an int32, times their weights."""
     inputs = [builder.bitcast(repeat(builder, group), BYTE_VECTOR) for group in groups]
     if SUM_OF_FOUR:
         sides = (builder.bitcast(x, BYTE_VECTOR if ARM else INT_VECTOR) for x in weights + inputs)
@@ -62,9 +62,8 @@ def _pairs(builder: Any, inputs: Any, weights: Any) -> Any:
     if SUM_OF_TWO:
         return call(builder, SUM_OF_TWO, _WORD_VECTOR, inputs, weights)
     (x, w), eight = (builder.bitcast(v, _WORD_VECTOR) for v in (inputs, weights)), _WORD_VECTOR(8)
-    first = builder.mul(
-        builder.and_(x, _WORD_VECTOR(255)), builder.ashr(builder.shl(w, eight), eight)
-    )
+    low = builder.ashr(builder.shl(w, eight), eight)
+    first = builder.mul(builder.and_(x, _WORD_VECTOR(255)), low)
     return builder.add(first, builder.mul(builder.lshr(x, eight), builder.ashr(w, eight)))
 
 

@@ -1,7 +1,7 @@
 """The product with weights in 8 bits.
 
-W has one scale for each output, and each row of x is rounded to two bytes with a scale of its own. So
-outlying features survive, no sum overflows, and rows do not affect each other.
+W has one scale for each output, and each row of x is rounded to two bytes with a scale of its own.
+So outlying features survive, no sum overflows, and rows do not affect each other.
 """
 
 from typing import Any

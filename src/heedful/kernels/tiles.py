@@ -12,7 +12,14 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from heedful.kernels.byte_products import BYTE_VECTOR, GROUP, RUN, add_products, add_signed_products
+from heedful.kernels.byte_products import (
+    BYTE_VECTOR,
+    GROUP,
+    NARROW,
+    RUN,
+    add_products,
+    add_signed_products,
+)
 from heedful.kernels.pointers import prefetch
 from heedful.kernels.processor import LANES, REGISTERS
 from heedful.kernels.vector import (
@@ -32,18 +39,34 @@ PANEL = SUMS * LANES  # the outputs whose int8 weights are stored together
 
 
 def _accumulate(
-    builder: Any, rows: int, steps: Any, kind: Any, operands: Callable[..., Any], add: Any
+    builder: Any,
+    rows: int,
+    steps: Any,
+    kind: Any,
+    operands: Callable[..., Any],
+    add: Any,
+    space: Any = None,
 ) -> list[list[Any]]:
-    """IR for sums[row][i] = add(sums[row][i], input(row), weights[i]) over all steps."""
-    sums = [
-        [cgutils.alloca_once_value(builder, kind(None)) for _ in range(SUMS)] for _ in range(rows)
-    ]
+    """IR for sums[row][i] = add(sums[row][i], input(row), weights[i]) over all steps.
+
+    The sums are kept in registers, or in an aligned `space`.
+    """
+
+    def cell(index: int) -> Any:
+        if space is None:
+            return cgutils.alloca_once_value(builder, kind(None))
+        builder.store(kind(None), place := at(builder, space, I64(index * LANES), kind))
+        return place
+
+    sums = [[cell(row * SUMS + i) for i in range(SUMS)] for row in range(rows)]
     with cgutils.for_range(builder, steps) as loop:
         read_input, weights = operands(loop.index)
         for row in range(rows):
             x = read_input(I64(row))
             for cell, weight in zip(sums[row], weights, strict=True):
                 builder.store(add(builder, builder.load(cell), x, weight), cell)
+            if space is not None:  # or LLVM moves the sums to registers, and spills the weights
+                builder.fence("seq_cst", "singlethread")
         body = builder.block
     _forbid_unrolling(builder.module, body.terminator)  # unrolled, the sums spill to memory
     return [[builder.load(cell) for cell in row] for row in sums]
@@ -111,7 +134,9 @@ def int8_tile(
 
         def emit_tile(height: int) -> None:
             runs = b.udiv(groups, I64(RUN))
-            sums = _accumulate(b, height, runs, INT_VECTOR, partial(operands, height), add_products)
+            space = out if NARROW and height > 2 else None  # a run's weights fill the registers
+            reading = partial(operands, height)
+            sums = _accumulate(b, height, runs, INT_VECTOR, reading, add_products, space)
             for index, vector in enumerate(vector for row in sums for vector in row):
                 place = at(b, out, I64(LANES * index), FLOAT_VECTOR)
                 b.store(b.sitofp(vector, FLOAT_VECTOR), place, align=1)
