@@ -22,6 +22,7 @@ from heedful.kernels.vector import load, store, transpose
 _FEW = 4 * ROWS
 _BAND = 400  # rows that repay the turning of a panel
 _STRETCH = 768  # terms summed at a time, so that a tile's part of x stays in the first-level cache
+_AHEAD = 192  # weights of each stream that are on their way while a lone tile works
 _STACK = LANES.bit_length() + 1  # tiles
 
 
@@ -58,19 +59,20 @@ def _float_product(job: Any, part: int, parts: int) -> None:
 
 @spliced
 def _few_rows(job: Any, top: int, bottom: int, panel: int, stretch: int, space: Any) -> None:
-    depth, pace = job.depth, -(-LANES // max(1, -(-(bottom - top) // ROWS)))
-    for column in range(panel, min(panel + PANEL, job.width), SUMS):
+    """A tile's columns lie far apart, so that each is part of a long stream from memory."""
+    depth, tiles = job.depth, -(-(bottom - top) // ROWS)
+    pace, lead = -(-LANES // max(1, tiles)), stretch if tiles > 1 else _AHEAD
+    for column in range(panel, min(panel + LANES, job.width)):
         for k in range(0, depth, stretch):
             weights, count = shifted(job.weights, column * depth + k), min(stretch, depth - k)
-            ahead = shifted(job.weights, (column + SUMS) * depth + SUMS * k)
+            last = column == panel + LANES - 1 and k + count == depth and tiles > 1
+            ahead = shifted(weights, lead + last * (PANEL - LANES) * depth)
             for row in range(top, bottom, ROWS):
-                shape = min(ROWS, bottom - row), job.width - column, count
+                shape = min(ROWS, bottom - row), -(-(job.width - column) // LANES), count
                 x = shifted(job.x, row * job.x_stride + k), job.x_stride
-                sums = shifted(
-                    space, (1 + k // stretch * _FEW + row - top) * PANEL + column - panel
-                )
-                dot_tile(shape, x, (weights, depth), sums, ahead, pace)
-                ahead = shifted(ahead, SUMS * pace * count // LANES)
+                place = (1 + k // stretch * _FEW + row - top) * PANEL + column - panel
+                dot_tile(shape, x, (weights, LANES * depth), shifted(space, place), ahead, pace)
+                ahead = shifted(ahead, pace * count // LANES)
     for k in range(0, depth, stretch):
         sums = shifted(space, (1 + k // stretch * _FEW) * PANEL)
         _add(job, sums, top, bottom - top, panel, k == 0, k + stretch >= depth, space)

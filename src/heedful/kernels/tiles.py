@@ -180,11 +180,11 @@ def _multiply_add(builder: Any, sums: Any, x: Any, weights: Any) -> Any:
 
 @intrinsic
 def dot_tile(_: Any, shape: Any, x: Any, weights: Any, out: Any, ahead: Any, pace: Any) -> Any:
-    """out[:rows, :SUMS] = x[:rows, :depth] times the transpose of weights[:SUMS, :depth]
+    """out[:rows, ::LANES] = x[:rows, :depth] times the transpose of weights[:SUMS, :depth]
 
     `shape` is (rows, columns, depth), and x and the weights are each a pointer with its stride. If
     there are fewer than SUMS columns, the last is repeated. Each lane sums every LANES-th term, and
-    then neighbouring lanes are added. Meanwhile it fetches from `ahead` on, SUMS `pace` a step.
+    then neighbouring lanes are added. Meanwhile it fetches like rows from `ahead`, `pace` a step.
     """
 
     def emit(context: Any, b: Any, _: Any, arguments: Any) -> None:
@@ -198,8 +198,8 @@ def dot_tile(_: Any, shape: Any, x: Any, weights: Any, out: Any, ahead: Any, pac
                 index = b.add(b.mul(row, matrix[1]), b.mul(step, I64(LANES)))
                 return b.load(at(b, matrix[0], index, FLOAT_VECTOR), align=1)
 
-            for i in range(0, SUMS, 16 // LANES):
-                prefetch(b, ahead, b.mul(b.add(b.mul(step, I64(SUMS)), I64(i)), pace))
+            for i in range(SUMS):
+                prefetch(b, ahead, b.add(b.mul(I64(i), weights[1]), b.mul(step, pace)))
             return (lambda row: read(x, row)), [read(weights, i) for i in chosen]
 
         def emit_tile(height: int) -> None:
@@ -207,7 +207,9 @@ def dot_tile(_: Any, shape: Any, x: Any, weights: Any, out: Any, ahead: Any, pac
             sums = _accumulate(b, height, steps, FLOAT_VECTOR, operands, _multiply_add)
             for row, vectors in enumerate(sums):
                 result = add_up(b, vectors)
-                b.store(result, at(b, out, I64(row * PANEL), result.type), align=1)
+                for i in range(SUMS):
+                    place = b.gep(out, [I64(row * PANEL + i * LANES)])
+                    b.store(b.extract_element(result, I32(i)), place)
 
         _for_each_height(b, rows, emit_tile)
 
