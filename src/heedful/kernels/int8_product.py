@@ -10,20 +10,22 @@ import numpy as np
 from torch import Tensor
 
 from heedful.kernels.activations import activate_roughly
-from heedful.kernels.byte_products import GROUP
-from heedful.kernels.compiling import BYTES, FLOATS, INT
+from heedful.kernels.byte_products import GROUP, RUN
+from heedful.kernels.compiling import BYTES, FLOATS, INT, inlined
 from heedful.kernels.launch import kernel
 from heedful.kernels.matrices import Int8Matrix, Int8Table
 from heedful.kernels.pointers import aligned, fetch, keep, shifted, start_of
 from heedful.kernels.processor import LANES, MULTIPLE
 from heedful.kernels.product import PRODUCT, launch_product, panel_bias, portion
 from heedful.kernels.rounding import BASE, list_nonzero, round_row, standardise
-from heedful.kernels.tiles import PANEL, ROWS, add_listed, add_outliers, int8_tile
+from heedful.kernels.tiles import LINE, PANEL, ROWS, add_listed, add_outliers, int8_tile, weave
 from heedful.kernels.vector import load, splat, store
 
 _BLOCK_BYTES = 384_000  # of x at a time, which should stay in the second-level cache
 _SPARSE = 0.4  # the share of nonzero groups below which it pays to skip the others
-_AHEAD = 4096  # bytes of weights that are on their way while a lone tile works
+_AHEAD = (
+    512 if RUN > 1 else 4096
+)  # bytes of each plane that are on their way while a lone tile works
 
 
 def linear_int8(
@@ -44,14 +46,16 @@ def _int8_product(job: Any, part: int, parts: int) -> None:
     start, end, left, right = portion(job, part, parts, 6 * ROWS)
     blocks = max(1, -(-(end - start) * depth // _BLOCK_BYTES))
     height = max(1, -(-(end - start) // (ROWS * blocks))) * ROWS
-    groups = depth // GROUP
-    fetch(job.panels, left * depth, _AHEAD)
-    x_stride, list_stride = depth + 64, 4 * depth // GROUP + 4  # a power of two crowds the cache
-    integers = np.empty((height + 1) * x_stride, np.int8)
+    groups, strip = depth // GROUP, depth // RUN  # each output has a strip of bytes in each plane
+    plane = job.out_stride * strip
+    _fetch_planes(shifted(job.panels, left * strip), plane, _AHEAD)
+    list_stride = depth + 4  # a power of two crowds the cache
+    integers = np.empty((height + 2) * depth + 4 * LANES, np.int8)
     lists = np.empty(height * list_stride, np.int32)
     floats = np.empty((ROWS + 2) * PANEL + depth + 3 * height, np.float32)
     x, outliers, sums = start_of(integers), start_of(lists), aligned(start_of(floats))
-    high, nonzero = shifted(x, height * x_stride), shifted(outliers, list_stride // 2)
+    low, high = shifted(x, height * depth), shifted(x, (height + 1) * depth)
+    nonzero = shifted(outliers, list_stride // 2)
     spare = shifted(sums, (ROWS + 1) * PANEL)
     terms = shifted(spare, depth)  # of each row: its scale, an offset before it and a shift after
     for top in range(start, end, height):
@@ -60,20 +64,19 @@ def _int8_product(job: Any, part: int, parts: int) -> None:
             source, shift = shifted(job.x, (top + row) * job.x_stride), np.float32(0)
             if job.standardised:
                 source, shift = spare, standardise(source, job.columns, job.depth, spare)
-            rounded, lists_at = shifted(x, row * x_stride), row * list_stride
-            scale, offset = round_row(source, job.depth, rounded, high)
-            list_nonzero(high, groups, shifted(outliers, lists_at))
+            (scale, offset), lists_at = round_row(source, job.depth, low, high), row * list_stride
+            weave(low, depth, row, x)
+            list_nonzero(high, groups, plane, shifted(outliers, lists_at))
             terms[3 * row], terms[3 * row + 1], terms[3 * row + 2] = scale, offset, shift
             if sparse:
-                sparse = (
-                    list_nonzero(rounded, groups, shifted(nonzero, lists_at)) < _SPARSE * groups
-                )
+                listed = list_nonzero(low, groups, plane, shifted(nonzero, lists_at))
+                sparse = listed < _SPARSE * groups
         # The tiles of one panel share the fetching of the next, so that memory never stands idle.
         tiles = -(-count // ROWS)
-        piece, pace = PANEL * depth // tiles, -(-GROUP * PANEL // (4 * tiles))
-        lead = PANEL * depth if tiles > 1 else _AHEAD
+        piece, pace = PANEL * strip // tiles, -(-LINE // (4 * tiles))
+        lead = PANEL * strip if tiles > 1 else _AHEAD
         for panel in range(left, right, PANEL):
-            weights, weight_scales = shifted(job.panels, panel * depth), shifted(job.scales, panel)
+            weights, weight_scales = shifted(job.panels, panel * strip), shifted(job.scales, panel)
             bias = panel_bias(job, panel, shifted(sums, ROWS * PANEL))
             for first in range(0, count, ROWS):
                 rows, ahead = (
@@ -81,13 +84,17 @@ def _int8_product(job: Any, part: int, parts: int) -> None:
                     shifted(weights, lead + first // ROWS * piece),
                 )
                 if not sparse:
-                    inputs = shifted(x, first * x_stride)
-                    int8_tile(rows, groups, inputs, x_stride, weights, sums, ahead, pace)
+                    inputs = shifted(x, first * depth)
+                    int8_tile((rows, groups), inputs, (weights, plane), sums, ahead, pace)
                 for row in range(first, first + rows):
                     own = shifted(sums, (row - first) * PANEL)
                     if sparse:  # as after a ReLU. The sums are the same, being integers
                         if tiles > 2:
-                            fetch(ahead, (row - first) * piece // ROWS, piece // ROWS)
+                            _fetch_planes(
+                                shifted(ahead, (row - first) * (piece // ROWS)),
+                                plane,
+                                (piece // ROWS),
+                            )
                         for k in range(0, PANEL, LANES):
                             store(own, k, splat(0.0))
                         add_listed(shifted(nonzero, row * list_stride), weights, own, 1.0)
@@ -100,3 +107,9 @@ def _int8_product(job: Any, part: int, parts: int) -> None:
                         y = y * scale * load(weight_scales, k) + shift
                         store(out, k, activate_roughly(y + load(bias, k), activation))
     keep((integers, lists, floats))
+
+
+@inlined
+def _fetch_planes(weights: Any, plane: int, count: int) -> None:
+    for index in range(RUN):
+        fetch(weights, index * plane, count)

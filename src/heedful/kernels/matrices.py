@@ -19,7 +19,7 @@ from heedful.kernels.compiling import BYTES, FLOATS, INT, INTS, helper, inlined
 from heedful.kernels.launch import address, indices, kernel, share
 from heedful.kernels.pointers import as_groups, keep, shifted, start_of
 from heedful.kernels.processor import LANES, MULTIPLE
-from heedful.kernels.rounding import peak_of
+from heedful.kernels.rounding import line_of, peak_of
 from heedful.kernels.tiles import PANEL
 from heedful.kernels.vector import absolute, largest, load, maximum, rounded, splat, store, total
 
@@ -39,7 +39,9 @@ class Int8Matrix:
     ) -> None:
         self.width, self.depth = weight.shape
         panels, depth = -(-self.width // PANEL), -(-self.depth // MULTIPLE) * MULTIPLE
-        self.panels = torch.empty(panels, depth // GROUP, PANEL, GROUP, dtype=torch.int8)
+        # Each group of a run has its own plane: memory serves several streams faster than one.
+        runs = depth // (RUN * GROUP)
+        self.panels = torch.empty(RUN, panels, runs, PANEL, GROUP, dtype=torch.int8)
         self.scales = torch.empty(panels * PANEL, dtype=torch.float32)
         self.offsets = torch.empty_like(self.scales)  # see round_row
         step = PANEL * max(1, _PIECE // (PANEL * depth)) if weight.is_contiguous() else self.width
@@ -47,7 +49,7 @@ class Int8Matrix:
             piece = weight[top : top + step].to(torch.float32).contiguous()
             _pack(
                 *(address(piece, len(piece), self.depth), len(piece), self.depth),
-                self.panels[top // PANEL].data_ptr(),
+                *(self.panels[0, top // PANEL].data_ptr(), self.panels.stride(0)),
                 *(self.scales[top].data_ptr(), self.offsets[top].data_ptr()),
                 *(address(columns, 2, self.depth), columns is not None),
                 0 if remainders is None else remainders[top].data_ptr(),
@@ -77,7 +79,7 @@ class Int8Table(Int8Matrix):
     def job(self) -> tuple[int, ...]:
         """The values of the fields in TABLE."""
         tensors = self.panels, self.scales, self.columns, self.remainders
-        return *(x.data_ptr() for x in tensors), self.depth
+        return *(x.data_ptr() for x in tensors), self.depth, self.panels.stride(0)
 
     def look_up(self, ids: Tensor) -> Tensor:
         """Rows of the table, true to 16 bits: [len(ids), depth]"""
@@ -87,19 +89,22 @@ class Int8Table(Int8Matrix):
         return out
 
 
-TABLE = {"panels": BYTES, "scales": FLOATS, "columns": FLOATS, "remainders": BYTES, "depth": INT}
+TABLE = dict(panels=BYTES, scales=FLOATS, columns=FLOATS, remainders=BYTES, depth=INT, plane=INT)
+
+
+@inlined
+def _first_group(panels: Any, row: int, padded: int) -> Any:
+    start = row // PANEL * PANEL * padded // RUN + row % PANEL * GROUP
+    return as_groups(shifted(panels, start), GROUP)
 
 
 @helper
 def restore(job: Any, row: int, space: Any, out: Any) -> None:
     """out[:depth] = one row of a TABLE. `space` is for its bytes, padded to whole vectors."""
     depth, padded = job.depth, -(-job.depth // MULTIPLE) * MULTIPLE
-    source = as_groups(
-        shifted(job.panels, row // PANEL * PANEL * padded + row % PANEL * GROUP), GROUP
-    )
-    groups = as_groups(space, GROUP)
+    source, groups = _first_group(job.panels, row, padded), as_groups(space, GROUP)
     for group in range(padded // GROUP):
-        groups[group] = source[group * PANEL]
+        groups[group] = source[line_of(group, job.plane) * PANEL]
     fine, scale = shifted(job.remainders, row * depth), job.scales[row]
     means, spreads = job.columns, shifted(job.columns, depth)
     for k in range(depth):
@@ -120,6 +125,7 @@ def _look_up(job: Any, part: int, parts: int) -> None:
     rows=INT,
     depth=INT,
     panels=BYTES,
+    plane=INT,
     scales=FLOATS,
     offsets=FLOATS,
     columns=FLOATS,
@@ -149,11 +155,9 @@ def _pack(job: Any, part: int, parts: int) -> None:
             store(fine, k, rounded((steps - rounded(steps)) * _FINE))
             sums += rounded(steps)
         job.offsets[row] = total(sums) if NARROW else WEIGHT_OFFSET
-        out = as_groups(
-            shifted(job.panels, row // PANEL * PANEL * padded + row % PANEL * GROUP), GROUP
-        )
+        out = _first_group(job.panels, row, padded)
         for group in range(padded // GROUP):
-            out[group * PANEL] = as_groups(coarse, GROUP)[group]
+            out[line_of(group, job.plane) * PANEL] = as_groups(coarse, GROUP)[group]
         remainders = shifted(job.remainders, row * depth)
         for k in range(depth if job.is_table and row < job.rows else 0):
             remainders[k] = fine[k]

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from heedful.kernels.byte_products import NARROW
+from heedful.kernels.byte_products import NARROW, RUN
 from heedful.kernels.compiling import helper, inlined
 from heedful.kernels.pointers import as_groups
 from heedful.kernels.processor import LANES, MULTIPLE
+from heedful.kernels.tiles import LINE
 from heedful.kernels.vector import (
     absolute,
     dot,
@@ -99,16 +100,22 @@ def standardise(x: Any, columns: Any, count: int, out: Any) -> Any:
     return dot(x, columns, count)
 
 
+@inlined
+def line_of(group: int, plane: int) -> int:
+    """Where a group's weights lie, in lines from the start of their panel."""
+    return (group & (RUN - 1)) * (plane // LINE) + group // RUN
+
+
 @helper
-def list_nonzero(row: Any, groups: int, out: Any) -> int:
-    """List a rounded row's nonzero groups: their number, a gap, then each one's place and bytes."""
+def list_nonzero(row: Any, groups: int, plane: int, out: Any) -> int:
+    """List a rounded row's nonzero groups: their number, a gap, then each one's line and bytes."""
     words, count = as_groups(row, 4), 0
     for first in range(0, groups, LANES):
         found = nonzero_lanes(words, first) & ((1 << min(LANES, groups - first)) - 1)
         while found:
             count += 1
             group = first + trailing_zeros(found)
-            out[2 * count], out[2 * count + 1] = group, words[group]
+            out[2 * count], out[2 * count + 1] = line_of(group, plane), words[group]
             found &= found - 1
     out[0] = count
     return count

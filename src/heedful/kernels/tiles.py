@@ -20,8 +20,9 @@ from heedful.kernels.byte_products import (
     add_products,
     add_signed_products,
 )
-from heedful.kernels.pointers import prefetch
-from heedful.kernels.processor import LANES, REGISTERS
+from heedful.kernels.compiling import inlined
+from heedful.kernels.pointers import as_groups, prefetch, shifted
+from heedful.kernels.processor import LANES, MULTIPLE, REGISTERS
 from heedful.kernels.vector import (
     FLOAT_VECTOR,
     I32,
@@ -36,6 +37,7 @@ from heedful.kernels.vector import (
 ROWS = 6  # of a full tile
 SUMS = 4 if REGISTERS == 32 else 2  # vectors of sums for each row
 PANEL = SUMS * LANES  # the outputs whose int8 weights are stored together
+LINE = PANEL * GROUP  # bytes of a panel that one group of inputs meets
 
 
 def _accumulate(
@@ -91,46 +93,51 @@ def _for_each_height(builder: Any, rows: Any, emit_tile: Callable[[int], None]) 
     builder.position_at_end(done)
 
 
-def _panel_lines(builder: Any, panel: Any, groups: list[Any]) -> list[list[Any]]:
-    """IR for the weights that each vector of sums meets, in a panel [groups, PANEL, GROUP]."""
-    lines = [builder.gep(panel, [builder.mul(group, I64(GROUP * PANEL))]) for group in groups]
+def _panel_lines(builder: Any, panel: Any, starts: list[Any]) -> list[list[Any]]:
+    """IR for the weights that each vector of sums meets, in lines [PANEL, GROUP] of a panel."""
+    lines = [builder.gep(panel, [start]) for start in starts]
     return [
         [builder.load(at(builder, line, I64(start), BYTE_VECTOR), align=1) for line in lines]
-        for start in range(0, GROUP * PANEL, GROUP * LANES)
+        for start in range(0, LINE, GROUP * LANES)
     ]
 
 
+@inlined
+def weave(values: Any, depth: int, row: int, x: Any) -> None:
+    """Put a row of bytes in x [tiles, pieces, ROWS, MULTIPLE], so that a tile needs one pointer."""
+    source = as_groups(values, 8)
+    target = as_groups(shifted(x, row // ROWS * ROWS * depth + row % ROWS * MULTIPLE), 8)
+    for k in range(0, depth // 8, 2):
+        target[k * ROWS], target[k * ROWS + 1] = source[k], source[k + 1]
+
+
 @intrinsic
-def int8_tile(
-    _: Any,
-    rows: Any,
-    groups: Any,
-    x: Any,
-    x_stride: Any,
-    panel: Any,
-    out: Any,
-    ahead: Any,
-    pace: Any,
-) -> Any:
+def int8_tile(_: Any, shape: Any, x: Any, panel: Any, out: Any, ahead: Any, pace: Any) -> Any:
     """out[:rows, :PANEL] = the rounded rows of x times a panel of weights, as floats
 
-    Meanwhile it brings weights into the cache from `ahead` on, 4 `pace` bytes for each group.
+    `shape` is (rows, groups), x has been woven, and the panel comes with its planes' stride.
+    Meanwhile it fetches each plane's weights from `ahead` on, 4 `pace` bytes for each run.
     """
 
     def emit(context: Any, b: Any, _: Any, arguments: Any) -> None:
-        rows, groups, x, x_stride, panel, out, ahead, pace = arguments
+        shape, x, planar, out, ahead, pace = arguments
+        (rows, groups), (panel, plane) = (cgutils.unpack_tuple(b, pair) for pair in (shape, planar))
+        planes = [b.mul(plane, I64(i)) for i in range(RUN)]
 
         def operands(height: int, run: Any) -> Any:
-            own = [b.add(b.mul(run, I64(RUN)), I64(i)) for i in range(RUN)]
             # A full tile is seldom alone, and then has at most half as much to fetch.
-            for quarter in range(0, 4 * RUN, 256 // (GROUP * PANEL) * (1 + (height == ROWS))):
-                prefetch(b, ahead, b.mul(b.add(b.mul(run, I64(4 * RUN)), I64(quarter)), pace))
+            for quarter in range(0, 4, max(1 + (height == ROWS), 256 // LINE)):
+                distance = b.mul(b.add(b.mul(run, I64(4)), I64(quarter)), pace)
+                for start in planes:
+                    prefetch(b, ahead, b.add(start, distance))
+            k = b.mul(run, I64(RUN * GROUP))
+            woven = b.add(k, b.mul(b.and_(k, I64(-MULTIPLE)), I64(ROWS - 1)))
 
             def read_groups(row: Any) -> list[Any]:
-                places = (b.add(b.mul(row, x_stride), b.mul(group, I64(GROUP))) for group in own)
-                return [b.load(at(b, x, place, I32), align=1) for place in places]
+                own = b.gep(x, [b.add(woven, b.mul(row, I64(MULTIPLE)))])
+                return [b.load(at(b, own, I64(i * GROUP), I32), align=1) for i in range(RUN)]
 
-            return read_groups, _panel_lines(b, panel, own)
+            return read_groups, _panel_lines(b, b.gep(panel, [b.mul(run, I64(LINE))]), planes)
 
         def emit_tile(height: int) -> None:
             runs = b.udiv(groups, I64(RUN))
@@ -143,8 +150,7 @@ def int8_tile(
 
         _for_each_height(b, rows, emit_tile)
 
-    size = types.int64
-    return types.void(size, size, x, size, panel, out, ahead, size), emit
+    return types.void(types.UniTuple(types.int64, 2), x, panel, out, ahead, types.int64), emit
 
 
 def _adding_listed(add: Callable[..., Any]) -> Any:
@@ -157,7 +163,7 @@ def _adding_listed(add: Callable[..., Any]) -> Any:
 
             def operands(number: Any) -> Any:
                 entry = b.gep(listed, [b.add(b.mul(number, I64(2)), I64(2))])
-                weights = _panel_lines(b, panel, [b.zext(b.load(entry), I64)])
+                weights = _panel_lines(b, panel, [b.mul(b.zext(b.load(entry), I64), I64(LINE))])
                 return (lambda _: [b.load(b.gep(entry, [I64(1)]))]), weights
 
             (sums,) = _accumulate(b, 1, b.zext(b.load(listed), I64), INT_VECTOR, operands, add)
