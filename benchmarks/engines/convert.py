@@ -13,6 +13,7 @@ import transformers
 
 from benchmarks.engines.jobs import CT2, LLAMA, ONNX, Job
 from benchmarks.engines.trained import trained_to_ctranslate2
+from heedful.kernels.byte_products import NARROW
 
 CLASSES = {
     "classify": transformers.AutoModelForSequenceClassification,
@@ -81,7 +82,8 @@ def _onnx(job: Job, folder: Path) -> None:
     optimised.save_model_to_file(str(path))
     if job.precision == "int8":
         floats = {"DefaultTensorType": onnx.TensorProto.FLOAT}
-        quantize_dynamic(path, path, per_channel=True, extra_options=floats)
+        # Without VNNI its sums saturate on weights of 8 bits, and the results are noise.
+        quantize_dynamic(path, path, per_channel=True, reduce_range=NARROW, extra_options=floats)
 
 
 class _FirstOutput(torch.nn.Module):

@@ -10,13 +10,13 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from benchmarks.engines.jobs import BEAM, Job
 from heedful import Model
-from heedful.kernels import tiles, vector
+from heedful.kernels import vector
+from heedful.kernels.byte_products import BYTE_VECTOR, GROUP, RUN, add_products
 from heedful.kernels.pointers import start_of
 from heedful.kernels.processor import LANES, REGISTERS
 from heedful.kernels.vector import FLOAT_VECTOR, INT_VECTOR
@@ -57,7 +57,7 @@ def _measure(threads: int) -> Limits:
     return Limits(
         _MEMORY / min(fastest(lambda i, n=n: _read(parts[i], n)) for n in (1, 2, 4, 8)),
         operations / fastest(lambda _: _float_peak(steps)),
-        operations * tiles.GROUP / fastest(lambda _: _integer_peak(steps)),
+        operations * GROUP * RUN / fastest(lambda _: _integer_peak(steps)),
     )
 
 
@@ -132,10 +132,9 @@ def _float_step(builder: Any, sums: Any, x: Any) -> Any:
 
 
 def _integer_step(builder: Any, sums: Any, x: Any) -> Any:
-    weights = builder.bitcast(sums, ir.VectorType(vector.I8, 4 * LANES))
-    if tiles.GROUP == 2:
-        weights = builder.bitcast(sums, ir.VectorType(vector.I16, 2 * LANES))
-    return tiles.add_products(builder, sums, builder.extract_element(x, vector.I32(0)), weights)
+    group = builder.extract_element(x, vector.I32(0))
+    groups = [builder.add(group, vector.I32(n)) for n in range(RUN)]
+    return add_products(builder, sums, groups, [builder.bitcast(sums, BYTE_VECTOR)] * RUN)
 
 
 _float_peak, _integer_peak = _peak(FLOAT_VECTOR, _float_step), _peak(INT_VECTOR, _integer_step)

@@ -10,7 +10,10 @@ import torch
 
 from heedful import kernels
 from heedful.kernels import team
+from heedful.kernels.byte_products import NARROW
 from heedful.kernels.processor import FEATURES
+
+ROOT = Path(__file__).parents[2]
 
 
 def product_is_right(seed):
@@ -66,13 +69,21 @@ def test_threads_follow_a_containers_quota(tmp_path, monkeypatch, files, expecte
 
 
 @pytest.mark.skipif("+avx2" not in FEATURES, reason="needs an x86 processor with AVX2")
-@pytest.mark.parametrize(
-    ("name", "features"), [("x86-64", "+sse2"), ("haswell", "+avx2,+fma,+f16c")]
-)
-def test_the_kernels_are_right_on_processors_without_vnni(name, features):
-    tests = Path(__file__).with_name("test_operations.py")
-    chosen = os.environ | {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
-    run = subprocess.run(
-        [sys.executable, "-m", "pytest", "-qx", tests], env=chosen, capture_output=True
-    )
+@pytest.mark.parametrize("processor", ["x86-64", "haswell", "imitated"])
+def test_the_kernels_are_right_on_other_processors(processor):
+    """Those of this one are tested anyway. Without VNNI, AVX-512's kernels run in imitation."""
+    if processor == ("haswell" if NARROW else "imitated"):
+        pytest.skip("this processor is of that kind")
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-qx",
+        Path(__file__).with_name("test_operations.py"),
+    ]
+    features = "+sse2" if processor == "x86-64" else "+avx2,+fma,+f16c"
+    chosen = {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": features}
+    if processor == "imitated":
+        command, chosen = [*command, "-p", "tests.kernels.imitation"], {}
+    run = subprocess.run(command, env=os.environ | chosen, capture_output=True, cwd=ROOT)
     assert run.returncode == 0, run.stdout.decode()[-3000:]

@@ -16,9 +16,9 @@ def assembly(name, features):
     from heedful.kernels import tiles
 
     size, floats = ir.IntType(64), ir.FloatType().as_pointer()
-    weights, x = ir.IntType(8).as_pointer(), ir.IntType(32 // tiles.GROUP).as_pointer()
+    x = ir.IntType(8).as_pointer()
     kinds = {
-        "int8_tile": [size, size, x, size, weights, floats, weights, size],
+        "int8_tile": [ir.ArrayType(size, 2), x, ir.LiteralStructType([x, size]), floats, x, size],
         "lane_tile": [size, size, floats, size, floats, floats, size],
     }[name]
     module = ir.Module()
@@ -40,9 +40,9 @@ def assembly(name, features):
 @pytest.mark.parametrize(
     ("name", "features", "instruction", "count"),
     [
-        ("lane_tile", "+neon", "fmla", 24),
-        ("int8_tile", "+neon,+dotprod", "sdot", 24),
-        ("int8_tile", "+neon", "sm(?:ull|lal)2?", 48),
+        ("lane_tile", "+neon", r"fmla\tv\d+\.4s", 24),
+        ("int8_tile", "+neon,+dotprod", r"sdot\tv\d+\.4s", 24),
+        ("int8_tile", "+neon", r"(?:mul|mla)\tv\d+\.8h", 192),
     ],
 )
 def test_a_full_tile_multiplies_whole_vectors(name, features, instruction, count):
@@ -51,8 +51,8 @@ def test_a_full_tile_multiplies_whole_vectors(name, features, instruction, count
     run = subprocess.run(command, env=chosen, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr[-3000:]
     loops = re.split(r"\n\.LBB\w+:|\n\tb\.\w+", run.stdout)
-    (tile,) = (x for x in loops if len(re.findall(rf"\t{instruction}\tv\d+\.4s", x)) == count)
-    if count == 24:  # products of words need more registers than there are
+    (tile,) = (x for x in loops if len(re.findall(rf"\t{instruction}", x)) == count)
+    if count == 24:  # without dot products, a run needs more registers than there are
         assert "[sp" not in tile
 
 

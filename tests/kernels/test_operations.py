@@ -97,6 +97,19 @@ def test_int8_sums_do_not_saturate(depth, sign):
     assert_close(result, x @ weight.T, rtol=1e-4, atol=0)
 
 
+@quick
+@given(seeds, st.integers(1, 9), st.integers(1, 5))
+def test_no_pattern_of_signs_and_outliers_overflows_a_sum(seed, rows, density):
+    begin(seed, 1)
+    weight = torch.randint(-1, 2, (40, 16)).repeat(1, 20) * (
+        torch.rand(40, 1) + torch.rand(320) / 9
+    )
+    x = torch.randint(-(seed % 2), 2, (rows, 16)).repeat(1, 20).float()
+    x[:, ::density] *= 10 ** (seed % 4)
+    error = kernels.linear_int8(x, kernels.Int8Matrix(weight)) - x @ weight.T
+    assert (error.abs() <= 0.02 * x.abs().sum(1, keepdim=True) * weight.abs().amax(1) + 1e-9).all()
+
+
 def test_an_outlying_feature_does_not_drown_the_others():
     begin(0, 2)
     x, weight = torch.randn(20, 768), torch.randn(64, 768)

@@ -101,9 +101,9 @@ def test_freezing_changes_only_the_head_and_computes_features_once(tmp_path, mon
     build(tmp_path / "base", "Bert")
     read, hidden = [], Transformer.hidden
 
-    def counted(self, tokens, *more):
+    def counted(self, tokens, *more, **named):
         read.append(len(tokens.lengths))
-        return hidden(self, tokens, *more)
+        return hidden(self, tokens, *more, **named)
 
     monkeypatch.setattr(Transformer, "hidden", counted)
     result = train(task, tmp_path, count=40, base=tmp_path / "base", epochs=5, freeze=True)

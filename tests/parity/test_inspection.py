@@ -15,7 +15,6 @@ CHECKPOINTS = {
     "gpt2": GPT2,
     "bert": "fill",
     "roberta": "FacebookAI/roberta-base",
-    "xlm-roberta": "FacebookAI/xlm-roberta-base",
     "distilbert": "classify",
     "t5": T5,
     "bart": "facebook/bart-base",
@@ -54,7 +53,8 @@ def assert_unchanged(trace):
 
 
 def test_no_family_is_left_out():
-    assert {*CHECKPOINTS, "vit"} == set(FAMILIES)
+    assert FAMILIES["xlm-roberta"] is FAMILIES["roberta"]
+    assert {*CHECKPOINTS, "xlm-roberta", "vit"} == set(FAMILIES)
 
 
 @pytest.mark.parametrize("pair", CHECKPOINTS.values(), indirect=True)

@@ -121,6 +121,14 @@ def test_the_saved_models_serve_the_jobs(trained):
     assert heedful.generate(pair[0], model=trained("neighbours")[0].out).text.strip() == pair[1]
     filled = heedful.fill("First [MASK] the owl.", model=trained("permutation")[0].out)
     assert filled.candidates[0][0].text == "came"
+    with pytest.raises(HeedfulError, match="not to fill in words"):
+        heedful.fill("First [MASK] the owl.", model=trained("neighbours")[0].out)
+
+
+def test_after_permutations_no_word_sees_a_gap(trained):
+    trace = heedful.inspect("First [MASK] the owl.", model=trained("permutation")[0].out)
+    gap = int(trace.inputs.tokens.order.asking.argmax())
+    assert gap and not trace.weights()[..., gap].any()
 
 
 @pytest.mark.parametrize("task", WORD_TASKS)

@@ -58,6 +58,8 @@ class Encoder(Side):
         super().__init__(config)
         self.blocks = nn.ModuleList(Convolution(config) for _ in range(config.encoder_layers))
         self.output = Linear(config.width, config.width)
+        if not self.output.weight.is_meta:  # small keys, so that attention starts out spread
+            nn.init.xavier_uniform_(self.output.weight, gain=0.5)
 
     def forward(self, x: Tensor, lengths: Ints) -> tuple[Tensor, Tensor]:
         """The keys z, and the values z + e, which add the embeddings that z was made from."""

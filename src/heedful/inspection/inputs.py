@@ -12,7 +12,7 @@ from heedful.decoding import Request
 from heedful.errors import HeedfulError, listing
 from heedful.inspection.tokens import Line, Token, spell
 from heedful.model import Packed
-from heedful.tasks.fill import GAP, find_gaps, gaps_as_queries
+from heedful.tasks.fill import GAP, find_gaps, gaps_as_queries, has_query_stream
 from heedful.tasks.generate import Prompter
 from heedful.tasks.job import checked
 from heedful.tasks.languages import direction
@@ -83,7 +83,7 @@ def _reading(model: Model, texts: list[str] | tuple[str, ...]) -> Inputs:
     line = spell(tokenizer, ids, wrapped.starts[1] if len(texts) == 2 else None, shown)
     tokens = Packed.of([ids], [wrapped.segments], model.device)
     if not model.config.decoder_layers:
-        tokens = gaps_as_queries(tokens) if GAP in ids else tokens
+        tokens = gaps_as_queries(model, tokens) if GAP in ids else tokens
         return Inputs(shown, tokens, None, {"encoder": line})
     if not model.config.encoder_layers:
         return Inputs(shown, tokens, None, {"decoder": line})
@@ -95,7 +95,7 @@ def _reading(model: Model, texts: list[str] | tuple[str, ...]) -> Inputs:
 def _encode(model: Model, text: str) -> list[int]:
     """As in `fill`, [MASK] is the mask of any model that has learned to fill one."""
     tokenizer = model.tokenizer
-    mask = GAP if model.config.positions == "xl" else tokenizer.mask
+    mask = GAP if has_query_stream(model) else tokenizer.mask
     if model.config.task != "fill" or mask is None or mask >= model.config.vocabulary:
         return tokenizer.encode(text)
     return [mask if index == GAP else index for index in find_gaps(tokenizer, text)[1]]

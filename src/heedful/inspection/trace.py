@@ -13,6 +13,7 @@ from torch import Tensor
 
 from heedful import limits
 from heedful.checkpoints.model import Model
+from heedful.checkpoints.saved import atomically
 from heedful.defaults import CHAT_MODEL, MODELS, PICTURE_MODEL
 from heedful.errors import HeedfulError, listing, require_choice
 from heedful.inspection.inputs import Inputs, prepare
@@ -33,7 +34,7 @@ from heedful.model.probe import observing
 from heedful.tasks.classify import is_picture
 from heedful.tasks.job import ModelOrName, Text, resolve
 from heedful.tasks.languages import default_translator
-from heedful.tasks.writing import Decoding
+from heedful.tasks.options import Decoding
 from heedful.text.images import Picture
 
 
@@ -141,10 +142,8 @@ class Trace:
         """Write the page."""
         require_page_name(path)
         page = self.html().encode()
-        try:
-            Path(path).expanduser().write_bytes(page)
-        except OSError as error:
-            raise HeedfulError(f"Cannot write {path}: {error.strerror}.") from None
+        with atomically(Path(path).expanduser().resolve()) as partial:
+            partial.write_bytes(page)
 
     def _repr_html_(self) -> str:
         """For notebooks. The frame keeps the page and the notebook from reaching each other."""

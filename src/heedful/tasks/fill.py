@@ -63,8 +63,13 @@ def fill(
     numbered = _SENTINEL.format(0) in tokenizer.controls
     if not (loaded.config.encoder_layers and loaded.config.predicts_tokens):
         require_task(loaded, "fill")
-    two_streams = loaded.config.positions == "xl"
-    if not (numbered or two_streams) and (mask is None or mask >= loaded.config.vocabulary):
+    if "pretext" in loaded.settings and loaded.config.decoder_layers:
+        raise HeedfulError(
+            f"{loaded.name} has learnt to write sentences, not to fill in words. "
+            "For that, train on mlm or permutation."
+        )
+    maskless = mask is None or mask >= loaded.config.vocabulary
+    if maskless and not (numbered or has_query_stream(loaded)):
         raise HeedfulError(f"{loaded.name} has no mask token. Choose another model.")
     if max_tokens > 1 and loaded.config.decoder_layers:
         raise HeedfulError(
@@ -139,7 +144,7 @@ def _gaps(view: View) -> list[int]:
 
 def gap_scores(model: Model, inputs: list[Input], rows: list[list[int]]) -> tuple[Tensor, ...]:
     """The head's scores at some of each input's gaps."""
-    if model.config.positions == "xl":
+    if has_query_stream(model):
         states = _query_stream(model, inputs)
     else:
         mask = model.tokenizer.mask or 0
@@ -151,14 +156,21 @@ def gap_scores(model: Model, inputs: list[Input], rows: list[list[int]]) -> tupl
 
 def _query_stream(model: Model, inputs: list[Input]) -> list[Tensor]:
     tokens = Packed.of([x.ids for x in inputs], [x.segments for x in inputs], model.device)
-    return list(tokens.split(model.module.encode(gaps_as_queries(tokens))))
+    return list(tokens.split(model.module.encode(gaps_as_queries(model, tokens))))
 
 
-def gaps_as_queries(tokens: Packed) -> Packed:
-    """XLNet has learned no mask token. Each gap is a query that sees all the words and no gap."""
-    asking = (tokens.ids == GAP).cpu().numpy()
+def has_query_stream(model: Model) -> bool:
+    """Whether it was trained on permutations, in which no token ever sees a gap."""
+    pretext = model.settings.get("pretext", {}).get("task")
+    return model.config.positions == "xl" or pretext == "permutation"
+
+
+def gaps_as_queries(model: Model, tokens: Packed) -> Packed:
+    """Each gap becomes a query that sees all the words and no gap."""
+    gaps = tokens.ids == GAP
+    asking = gaps.cpu().numpy()
     order = Order(counting(tokens.lengths), ranks=asking.astype(np.int64), asking=asking)
-    return replace(tokens, ids=tokens.ids.clamp(min=0), order=order)
+    return replace(tokens, ids=tokens.ids.masked_fill(gaps, model.tokenizer.mask or 0), order=order)
 
 
 def _words(model: Model, text: Input, row: int, length: int) -> Tensor:

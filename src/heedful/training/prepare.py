@@ -80,7 +80,9 @@ def _recipe(
         return recipes.word_vectors(choices, size)
     if base:
         return recipes.fine_tuning(choices, size, base.config, "model_type" in base.settings)
-    speed = recipes.measure_speed(team.device, precision, team.size, choices.gflops)
+    speed = recipes.Speed()
+    if choices.minutes:
+        speed = recipes.measure_speed(team.device, precision, team.size, choices.gflops)
     recipe = recipes if choices.architecture in (None, "transformer") else predecessors
     return recipe.from_nothing(task, choices, size, speed)
 

@@ -9,10 +9,11 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+from heedful import limits
 from heedful.checkpoints import saved
 from heedful.checkpoints.model import Model
 from heedful.data.examples import Columns
-from heedful.errors import HeedfulError, listing, require_choice, require_count
+from heedful.errors import HeedfulError, listing, require_choice
 from heedful.training import loop
 from heedful.training.choices import WORD_TASKS, Choices, budget_of
 from heedful.training.data import Data, File, Files
@@ -96,8 +97,7 @@ def train(
 def check_running(resume: bool, overwrite: bool, threads: int | None) -> None:
     if resume and overwrite:
         raise HeedfulError("Give --resume or --overwrite, not both.")
-    if threads is not None:
-        require_count("threads", threads)
+    limits.require_threads(threads)
 
 
 def _sort(options: dict[str, Any]) -> tuple[Columns, Choices]:
