@@ -1,5 +1,7 @@
 """Every family's recorded attention is that of `transformers`, and recording changes nothing."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 import transformers
@@ -53,7 +55,7 @@ def assert_unchanged(trace):
 
 
 def test_no_family_is_left_out():
-    assert FAMILIES["xlm-roberta"] is FAMILIES["roberta"]
+    assert replace(FAMILIES["roberta"], tokenizer="XLMRoberta") == FAMILIES["xlm-roberta"]
     assert {*CHECKPOINTS, "xlm-roberta", "vit"} == set(FAMILIES)
 
 

@@ -85,7 +85,8 @@ def assemble(
     loaded, release = {}, releasing(weights.values())
     for ours, shape in shapes.items():
         loaded[ours] = family.join(ours, shape, weights, config, name)
-        if len(sources := family.sources(ours, config)) > 1:  # they have been copied
-            for source in sources:
+        loaded[ours] = loaded[ours] if raw else loaded[ours].float().contiguous()
+        for source in weights.keys() & family.sources(ours, config):
+            if weights[source].data_ptr() != loaded[ours].data_ptr():  # it has been copied
                 release(weights[source])
     return with_weights(module, loaded, raw)

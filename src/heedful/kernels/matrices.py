@@ -24,7 +24,7 @@ from heedful.kernels.tiles import PANEL
 from heedful.kernels.vector import absolute, largest, load, maximum, rounded, splat, store, total
 
 Release = Callable[[Tensor], None]  # is given each piece of the float weights once it has been read
-_PIECE = 2**21  # weights
+_PIECE = 2**19  # weights
 _FINE = 254  # steps of a remainder in one step of a weight
 
 
@@ -44,7 +44,7 @@ class Int8Matrix:
         self.panels = torch.empty(RUN, panels, runs, PANEL, GROUP, dtype=torch.int8)
         self.scales = torch.empty(panels * PANEL, dtype=torch.float32)
         self.offsets = torch.empty_like(self.scales)  # see round_row
-        step = PANEL * max(1, _PIECE // (PANEL * depth)) if weight.is_contiguous() else self.width
+        step = PANEL * max(1, _PIECE // (PANEL * depth))
         for top in range(0, self.width, step):
             piece = weight[top : top + step].to(torch.float32).contiguous()
             _pack(
@@ -56,6 +56,7 @@ class Int8Matrix:
                 work=piece.numel(),
             )
             release(weight[top : top + step])
+        release(weight)  # the pieces of a transposed one are not all in one place
 
 
 class Int8Table(Int8Matrix):

@@ -47,6 +47,10 @@ class Int8Embedding(nn.Module):
 
 def quantize(model: Transformer, release: kernels.Release = lambda _: None) -> Transformer:
     """Replace the blocks' linear layers and the output layer over the vocabulary, in place."""
+    for layer in model.modules():  # small views would keep large pages of the file in memory
+        for name, x in layer.named_parameters(recurse=False):
+            if x.numel() <= 2**20 and not (isinstance(layer, Linear) and name == "weight"):
+                x.data = x.data.clone()
     if model.config.predicts_tokens and isinstance(output := model.head.output, Linear):
         table = kernels.Int8Table(output.weight, release)
         model.head.set_submodule("output", Int8Output(output, table))
