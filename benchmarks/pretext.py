@@ -2,8 +2,8 @@
 
     python benchmarks/pretext.py data runs
 
-`data` has the folders wikitext-2-raw, ud-english-ewt and sst2. Models and results are kept in
-`runs`, so a second call does only what is missing. No reported split plays a part in training.
+`data` has the folders wikitext-2-raw, tinyshakespeare, ud-english-ewt and sst2. Models and results
+are kept in `runs`, so a second call does only what is missing. No reported split is trained on.
 """
 
 import argparse
@@ -19,6 +19,7 @@ import numpy as np
 import heedful
 from heedful.data.documents import read_documents
 from heedful.data.examples import Columns, read_labelled
+from heedful.data.lines import read_lines
 from heedful.data.vectors import read_vectors, write_vectors
 from heedful.evaluation.pretexts import puzzles, solve
 
@@ -56,6 +57,14 @@ def pretrain(task: str, training: Path, test: Path, out: Path) -> dict:
         wrong = (a._replace(source=b.source) for a, b in zip(asked, others, strict=True))
         report["loss with another source"] = solve(model, wrong)["loss"]
     return report
+
+
+def order_in_plays(text: Path, runs: Path) -> dict:
+    """Order shows more plainly in verse than in an encyclopaedia. The last tenth is held out."""
+    lines, files = list(read_lines(text)), (runs / "plays.txt", runs / "last plays.txt")
+    for file, part in zip(files, np.split(np.array(lines), [len(lines) * 9 // 10]), strict=True):
+        file.write_text("\n".join(part), "utf-8")
+    return pretrain("sentence-order", *files, runs / "plays")
 
 
 def untrained(training: Path, out: Path) -> dict:
@@ -100,6 +109,8 @@ def main() -> None:
         print(task, report, flush=True)
         vectors = out / "vectors.txt"
         starts[task] = {"vectors": str(vectors), **SHAPE} if vectors.exists() else {"base": out}
+    plays = data / "tinyshakespeare" / "input.txt.gz"
+    print("sentence-order in plays", remembered(runs / "plays.json", order_in_plays, plays, runs))
     starts["scrambled vectors"] = scrambled(runs / "cbow" / "vectors.txt", runs / "scrambled.txt")
     starts["no start"] = SHAPE
 
