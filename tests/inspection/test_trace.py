@@ -1,3 +1,4 @@
+import json
 import sys
 
 import pytest
@@ -157,6 +158,18 @@ def test_silenced_heads_stay_silent_while_the_model_writes(translator):
         for heads in ([], deaf)
     ]
     assert [len(texts) for texts in outputs] == [2, 1]
+
+
+def test_the_page_also_says_what_the_model_writes_with_no_head_silenced(translator):
+    model, deaf = translator(), [("cross", layer, head) for layer in (0, 1) for head in (0, 1)]
+    traces = {text: heedful.inspect(text, model=model, silence=deaf) for text in ("cat", "owl")}
+    text, trace = next(
+        pair for pair in traces.items() if pair[1].output != pair[1].unchanged_output
+    )
+    assert trace.unchanged_output == heedful.inspect(text, model=model).output
+    assert json.dumps(f"Unchanged: {trace.unchanged_output}") in trace.html()
+    for options in ({"target": "Katze"}, {"temperature": 1.0, "beam": 1}):
+        assert heedful.inspect(text, model=model, silence=deaf, **options).unchanged_output is None
 
 
 def test_an_activation_from_another_text_brings_that_texts_result():

@@ -32,6 +32,7 @@ class Inputs:
     output: str | None = None  # the target, or what the model wrote
     picture: Image.Image | None = None
     following: Ids = ()  # for a model that writes, the token that comes after each of `tokens`
+    repeatable: bool = False  # whether the model wrote `output` itself, and would again
 
 
 def prepare(
@@ -120,7 +121,9 @@ def _writing(
     decoding = dict(options)
     writer, request = _request(model, text, decoding)
     written: Ids = ()
+    repeatable = False
     if target is None and (generate or translates):
+        repeatable = not writer.rules.temperature or writer.rules.seed is not None
         _require_room(model, request.source or request.prompt)
         ((best, *_),) = writer.search([request])
         written = best.tokens
@@ -140,11 +143,11 @@ def _writing(
     tokens = Packed.of([ids], device=model.device)
     if not translates:
         line = spell(tokenizer, ids, len(request.prompt), f"{text}{target or ''}")
-        return Inputs(text, tokens, None, {"decoder": line}, target, following=ids[1:])
+        return Inputs(text, tokens, None, {"decoder": line}, target, None, ids[1:], repeatable)
     read = spell(model.tokenizer, request.source, None, text)
     lines = _both_stacks(model, read, spell(tokenizer, whole))
     source = Packed.of([request.source], device=model.device)
-    return Inputs(text, tokens, source, lines, target, following=whole[1:])
+    return Inputs(text, tokens, source, lines, target, None, whole[1:], repeatable)
 
 
 def _request(model: Model, text: str, options: dict[str, Any]) -> tuple[Writer, Request]:

@@ -80,11 +80,13 @@ def _heading(trace: "Trace") -> dict[str, str]:
     about = [name, *[model.precision] * (model.precision != "float32")]
     heads = [f"{f'{s.kind} ' * several}layer {s.layer} head {h}" for s, h in trace.silenced]
     changes = {"Silenced": heads, "Replaced": trace.replaced}
+    usual = "the same" if trace.unchanged_output == trace.output else trace.unchanged_output
     return {
         "about": " · ".join([*about, f"{' → '.join(map(str, counts))} tokens"]),
         "text": trace.inputs.text[:400],
         "written": (trace.output or verdict(trace))[:400],
         "changes": " ".join(f"{how}: {', '.join(what)}." for how, what in changes.items() if what),
+        "unchanged": "" if trace.unchanged_output is None else f"Unchanged: {usual}"[:400],
     }
 
 

@@ -54,6 +54,7 @@ class Trace:
     silenced: list[tuple[Site, int]] = field(default_factory=list)
     replaced: tuple[str, ...] = ()
     unchanged_logits: Tensor | None = None  # for the same tokens, with nothing silenced or replaced
+    unchanged_output: str | None = None  # what the model writes with nothing silenced
 
     @property
     def tokens(self) -> list[str]:
@@ -207,9 +208,10 @@ def inspect(
     with observing(recorder):
         logits = _run(loaded, inputs)
     unchanged = _run(loaded, inputs) if silenced or replace else None
-    return Trace(
-        loaded, inputs, recorder.finish(), logits, sites, silenced, tuple(replace), unchanged
-    )
+    again = silenced and inputs.repeatable
+    written = prepare(loaded, text, target, generate, options).output if again else None
+    changes = silenced, tuple(replace), unchanged, written
+    return Trace(loaded, inputs, recorder.finish(), logits, sites, *changes)
 
 
 def default_model(item: Any, writes: bool, to: str | None, source: str | None, chat: bool) -> str:
