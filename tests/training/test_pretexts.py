@@ -189,6 +189,7 @@ def test_the_commands_train_and_evaluate(tmp_path, capsys):
     [
         ("cbow", {"layers": 2}, "--layers cannot act for cbow"),
         ("permutation", {"next_sentence": True}, "--next-sentence"),
+        ("permutation", {"window": 1}, "Leave out --window"),
         ("permutation", {"teacher": "any"}, "cannot act"),
         ("permutation", {"vectors": "missing.txt"}, "missing.txt"),
     ],

@@ -11,6 +11,7 @@ from torch import Tensor
 from heedful.checkpoints.model import Model
 from heedful.data.documents import read_documents
 from heedful.data.examples import Columns
+from heedful.errors import HeedfulError
 from heedful.evaluation.pretexts import judge_pretext
 from heedful.evaluation.puzzles import ORDERS, PRETEXTS
 from heedful.evaluation.records import Record, states
@@ -56,6 +57,15 @@ class Puzzles(Text):
 class Permutation(Puzzles):
     head = "fill"
     context = 128
+
+    def records(self, examples: Iterable[Line]) -> Iterator[Record]:
+        """A row of attention with every key hidden is uniform, so it would see the answer too."""
+        if self.plan.get("window") or self.model.config.window:  # its own, or that of its base
+            raise HeedfulError(
+                "permutation cannot learn with a window of attention, which may hold no token that "
+                "is known yet. Leave out --window, or choose a base without one."
+            )
+        return super().records(examples)
 
 
 class GapSentences(Puzzles):
