@@ -26,6 +26,13 @@ def test_f1_is_for_the_positive_class_wherever_the_model_lists_it():
         assert report["confusion"] == {"0": {"0": 2, "1": 2}, "1": {"0": 0, "1": 1}}
 
 
+def test_f1_is_undefined_only_if_neither_side_has_a_positive():
+    assert metrics.classification(list("00"), list("00"), ["0", "1"])["f1"] is None
+    assert metrics.classification(list("00"), list("01"), ["0", "1"])["f1"] == 0
+    assert metrics.entities([["O"]], [["O"]]) == {"f1": None, "precision": None, "recall": None}
+    assert metrics.entities([["O"]], [["B-PER"]]) == {"f1": 0, "precision": None, "recall": 0}
+
+
 def test_an_entity_counts_only_with_its_kind_and_both_ends():
     true = [["B-PER", "I-PER", "O", "B-LOC"], ["B-ORG", "B-ORG"]]
     predicted = [["B-PER", "O", "O", "B-LOC"], ["I-LOC", "O"]]

@@ -39,7 +39,10 @@ def likelihood(logprobs: Sequence[float]) -> Report:
 
 
 def classification(predicted: Sequence[str], true: Sequence[str], labels: Sequence[str]) -> Report:
-    """`confusion[true][predicted]` counts examples. Two `labels` also give the positive's F1."""
+    """`confusion[true][predicted]` counts examples.
+
+    Two `labels` also give the positive's F1, which is None if that label is on neither side.
+    """
     from sklearn.metrics import accuracy_score, f1_score
 
     labels, counts = list(dict.fromkeys(labels)), Counter(zip(true, predicted, strict=True))
@@ -49,7 +52,7 @@ def classification(predicted: Sequence[str], true: Sequence[str], labels: Sequen
     report: Report = {"accuracy": float(accuracy_score(true, predicted)), "macro_f1": fmean(each)}
     if len(labels) == 2:
         positive = next((label for label in labels if folded(label) in _POSITIVE), labels[1])
-        f1 = each[seen.index(positive)] if positive in seen else 0.0
+        f1 = each[seen.index(positive)] if positive in seen else None
         report |= {"f1": f1, "positive": positive}
     return report | {
         "confusion": {row: {column: counts[row, column] for column in seen} for row in seen}
@@ -57,13 +60,13 @@ def classification(predicted: Sequence[str], true: Sequence[str], labels: Sequen
 
 
 def entities(predicted: Sequence[Sequence[str]], true: Sequence[Sequence[str]]) -> Report:
-    """As in CoNLL, an entity is right only if its kind and both its ends are."""
+    """As in CoNLL, an entity is right only if its kind and both its ends are. 0 of 0 is None."""
     found, wanted = (
         {(number, *chunk) for number, labels in enumerate(side) for chunk in chunks(labels)}
         for side in (predicted, true)
     )
-    precision, recall, f1 = _overlap(len(found & wanted), len(found), len(wanted))
-    return {"f1": f1, "precision": precision, "recall": recall}
+    among = {"f1": (len(found) + len(wanted)) / 2, "precision": len(found), "recall": len(wanted)}
+    return {name: len(found & wanted) / count if count else None for name, count in among.items()}
 
 
 def correlation(predicted: Sequence[float], true: Sequence[float]) -> Report:
@@ -95,9 +98,4 @@ def _answer_words(text: str) -> list[str]:
 
 def _word_f1(found: list[str], wanted: list[str]) -> float:
     shared = (Counter(found) & Counter(wanted)).total()
-    return 1.0 if found == wanted else _overlap(shared, len(found), len(wanted))[2]
-
-
-def _overlap(shared: int, found: int, wanted: int) -> tuple[float, float, float]:
-    """Precision, recall and F1."""
-    return shared / max(1, found), shared / max(1, wanted), 2 * shared / max(1, found + wanted)
+    return 1.0 if found == wanted else 2 * shared / (len(found) + len(wanted))

@@ -122,7 +122,9 @@ class Tag(_Labels):
                     )
 
     def judge(self, examples: Sequence[Tagged]) -> dict[str, Any]:
-        return judge_tagged(self.model, examples)
+        """An undefined F1 counts as 0, so that all validations are ranked by one measure."""
+        report = judge_tagged(self.model, examples)
+        return report | {"f1": report["f1"] or 0.0} if "f1" in report else report
 
 
 class Answer(_Labels):
