@@ -106,7 +106,7 @@ def test_a_stopped_job_leaves_every_file_and_keeps_its_results(
         ("classify in.en", "give -i in.en"),
         ("classify mistyped.csv", "give -i mistyped.csv"),
         ("classify -i in.xlsm", "Save it as .xlsx"),
-        ("tag -i in.xls", "has no lines"),
+        ("tag -i in.xls", r"Save it as \.xlsx"),
         ("classify -i in.txt --json -o out.csv", "Choose .jsonl"),
         ("classify -i in.txt -o out.npy", "Cannot write lines"),
         ("classify -i in.txt -o out.xls", "Cannot write lines"),

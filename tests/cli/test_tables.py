@@ -88,6 +88,25 @@ def test_embed_and_json_give_one_result_for_each_row_of_data(run, tmp_path):
     assert [json.loads(line)["label"] for line in lines[::2]] == ["POSITIVE", "NEGATIVE"]
 
 
+@pytest.mark.parametrize(
+    ("command", "names"),
+    [
+        (["tag"], ["spans"]),
+        (["fill"], ["filled", "candidates"]),
+        (["score"], ["perplexity"]),
+        (["generate", "--max-tokens=2"], ["continuation"]),
+        (["summarize", "--max-tokens=2", "--model=translate"], ["summary"]),
+        (["answer", "--context=Ada lives in Paris.", "--always"], ["answer"]),
+    ],
+)
+def test_every_job_reads_a_column_and_adds_its_own(run, tmp_path, command, names):
+    text = "Ada, of Paris, is a [MASK]."
+    (tmp_path / "a.csv").write_text(f'id,text\n1,"{text}"\n2,\n')
+    header, filled, empty = csv.reader(io.StringIO(run(*command, "-i", "a.csv")))
+    assert (header, empty) == (["id", "text", *names], ["2", "", *[""] * len(names)])
+    assert filled[-1] and filled[-1] in run(*command, text).replace("\t", "; ")
+
+
 def test_two_columns_are_classified_as_a_pair(run, tmp_path):
     (tmp_path / "a.csv").write_text("premise,hypothesis\nIt is dull.,It is fine.\n")
     expected = run("classify", "--json", "--pairs", "It is dull.", "It is fine.")
@@ -192,7 +211,13 @@ def test_what_is_written_is_read_back(tmp_path_factory, text):
         (["classify", "fine", "--text=1"], "cannot act"),
         (["classify", "fine", "-o", "b.xlsx"], "Only a table"),
         (["embed", "-i", "a.csv", "--text=1", "--text=2"], "once"),
-        (["score", "-i", "a.xlsx"], "workbook"),
+        (["score", "-i", "a.xlsx", "--whole"], "no lines"),
+        (["answer", "-i", "a.csv"], "--text"),
+        (["tag", "fine", "--encoding=cp1252"], "--encoding cannot act"),
+        (["evaluate", "a.csv", "--model=classify", "--sheet=a"], "--sheet cannot act on a.csv"),
+        (["train", "classify", "a.csv", "--out=m", "--sheet=a"], "--sheet cannot act"),
+        (["train", "demo", "--out=m", "--no-header"], "its own data"),
+        (["compare", "translate", "a.csv", "--out=m", "--sheet=a"], "--sheet cannot act"),
     ],
 )
 def test_a_doubtful_table_is_refused_and_nothing_is_written(run, tmp_path, arguments, message):

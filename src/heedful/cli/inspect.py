@@ -7,6 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from heedful.cli.items import require_encoded
 from heedful.cli.options import Decoding, Running
 from heedful.cli.streams import destination, notice
 from heedful.data.cells import composed
@@ -90,6 +91,7 @@ def inspect(
     writes = generate or target is not None
     usual = "" if running.model else trace.default_model(item, writes, to, source, chat)
     model = running.load(usual)
+    require_encoded(encoding, not texts and not model.pictures)
     if not texts and not model.pictures:
         if trace.is_picture(item):
             raise HeedfulError(f"{model.name} reads text, not pictures.")

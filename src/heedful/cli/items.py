@@ -15,7 +15,7 @@ from heedful.data.cells import composed
 from heedful.data.columns import Columns
 from heedful.data.folders import is_picture_file
 from heedful.data.lines import read_lines, read_whole
-from heedful.data.rows import TABLES, UNREAD, suffix
+from heedful.data.rows import TABLES, suffix
 from heedful.defaults import MODELS
 from heedful.errors import HeedfulError
 
@@ -23,18 +23,19 @@ from heedful.errors import HeedfulError
 class Items:
     """Texts or pairs, with accents composed. All of a file is checked before any work is done.
 
-    A command that takes tables gives their `layout`. With `pairs` None, two columns make pairs.
+    With `pairs` None, two columns of a table make pairs.
     """
 
     def __init__(
         self,
         texts: Sequence[str],
         files: Files,
+        layout: Layout,
         pairs: bool | None = False,
-        layout: Layout | None = None,
     ) -> None:
         if texts and files.input:
             raise HeedfulError("Give texts as arguments or a file with -i, not both.")
+        require_encoded(files.encoding, not texts)
         if named := next(filter(_names_file, texts), None):
             raise HeedfulError(
                 f"{named} is the name of a file. To work on what it holds, give -i {named}. "
@@ -47,7 +48,7 @@ class Items:
         self.single = len(texts) == 1 or files.whole  # a file's results are always line for line
         self.table: tables.Input | None = None
         self.as_typed: Iterator[Any]
-        if layout and tables.is_table(texts, files, bool(pairs), layout):
+        if tables.is_table(texts, files, bool(pairs), layout):
             columns = Columns(encoding=files.encoding, **layout.keywords())
             self.table = tables.Input(self.path, columns, pairs)
             self.total, self.as_typed = sum(1 for _ in self.table), iter(self.table)
@@ -68,11 +69,6 @@ class Items:
 
     def _lines(self, texts: Sequence[str], pairs: bool) -> Iterator[str]:
         path, files = self.path, self.files
-        if path and suffix(path) in (".xlsx", *UNREAD):
-            raise HeedfulError(
-                f"{path} has no lines. Only classify, translate and embed read a workbook, by "
-                "column. Save the texts as a .txt file."
-            )
         if files.whole:
             self.total = 1
             return iter(["\n".join(texts) if texts else read_whole(path, files.encoding)])
@@ -84,6 +80,13 @@ class Items:
             checked = read_lines(path, files.encoding)
             self.total = sum(1 for _ in (map(_pair, checked, count(1)) if pairs else checked))
         return chain(list(islice(lines, 1)), lines) if path else lines
+
+
+def require_encoded(encoding: str, reads_text: bool) -> None:
+    if encoding != Files().encoding and not reads_text:
+        raise HeedfulError(
+            "--encoding cannot act on arguments or pictures, only on a file of text."
+        )
 
 
 def _names_file(text: str) -> bool:

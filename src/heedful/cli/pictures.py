@@ -46,7 +46,7 @@ def _like_a_path(text: str) -> bool:
 
 def classify_pictures(paths: list[Path], files: Files, layout: Layout, running: Running) -> None:
     """Each result ends with its picture's path, which a folder or a pattern does not show."""
-    items = Items([*map(str, paths)], replace(files, input=None), layout=layout)
+    items = Items([*map(str, paths)], replace(files, input=None), layout)
     items.sources = [*paths]
     model = running.load(PICTURE_MODEL)
     results = heedful.classify.each(paths, model=model, batch_size=running.batch_size)

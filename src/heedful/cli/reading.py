@@ -10,12 +10,12 @@ from heedful.cli.columns import Layout
 from heedful.cli.items import Items
 from heedful.cli.options import Files, Running
 from heedful.cli.pictures import classify_pictures, named_pictures
-from heedful.cli.results import one_line, write, write_array, write_columns
+from heedful.cli.results import one_line, write, write_array
 from heedful.data.cells import composed
 from heedful.data.folders import names_picture
 from heedful.data.lines import read_whole
 from heedful.data.offsets import as_saved
-from heedful.data.rows import DELIMITED
+from heedful.data.rows import DELIMITED, suffix
 from heedful.defaults import MODELS, PICTURE_MODEL
 from heedful.errors import HeedfulError
 
@@ -57,19 +57,20 @@ def classify(
             raise HeedfulError("Each picture is one item, so --pairs and --whole cannot act.")
         classify_pictures(pictures, files, layout, running)
         return
-    items = Items(texts, files, pairs or None, layout)
+    items = Items(texts, files, layout, pairs or None)
     first = list(islice(items.as_typed, 1))
     items.as_typed = chain(first, items.as_typed)
     listed = any(isinstance(x, str) and names_picture(x) for x in first)
     results = items.run("classify", running, PICTURE_MODEL if listed else "")
-    if items.table and not files.json:
-        write_columns(results, items, columns)
-    else:
-        write(results, items, lambda r: [r.label, f"{r.scores[r.label]:.4f}"])
+    write(results, items, lambda r: [r.label, f"{r.scores[r.label]:.4f}"], columns)
 
 
 def tag(
-    *texts: str, pretokenized: bool = False, files: Files = _FILES, running: Running = _RUNNING
+    *texts: str,
+    pretokenized: bool = False,
+    files: Files = _FILES,
+    layout: Layout = _LAYOUT,
+    running: Running = _RUNNING,
 ) -> None:
     """Find names and other spans.
 
@@ -87,7 +88,7 @@ def tag(
     def plain(result: Any) -> list[str]:
         return [f"{span.label}: {' '.join(span.text.split())}" for span in result.spans]
 
-    items = Items(texts, files)
+    items = Items(texts, files, layout)
     items.as_typed, originals = tee(items.as_typed)
     results = (
         dataclasses.replace(r, spans=as_saved(r.spans, text), words=as_saved(r.words, text))
@@ -95,7 +96,7 @@ def tag(
             items.run("tag", running, pretokenized=pretokenized), originals, strict=True
         )
     )
-    write(results, items, plain)
+    write(results, items, plain, lambda result: {"spans": "; ".join(plain(result))})
 
 
 def fill(
@@ -103,6 +104,7 @@ def fill(
     top_k: int = 5,
     max_tokens: int = 1,
     files: Files = _FILES,
+    layout: Layout = _LAYOUT,
     running: Running = _RUNNING,
 ) -> None:
     """Suggest words for each [MASK].
@@ -123,8 +125,9 @@ def fill(
     def plain(result: Any) -> list[str]:
         return [", ".join(f"{c.text} ({c.score:.3f})" for c in mask) for mask in result.candidates]
 
-    items = Items(texts, files)
-    write(items.run("fill", running, top_k=top_k, max_tokens=max_tokens), items, plain)
+    items = Items(texts, files, layout)
+    results = items.run("fill", running, top_k=top_k, max_tokens=max_tokens)
+    write(results, items, plain, lambda r: {"filled": r.text, "candidates": "; ".join(plain(r))})
 
 
 def answer(
@@ -134,6 +137,7 @@ def answer(
     max_tokens: int = 30,
     always: bool = False,
     files: Files = _FILES,
+    layout: Layout = _LAYOUT,
     running: Running = _RUNNING,
 ) -> None:
     """Answer questions from a text. Without a context, each line is a question, a tab and its own.
@@ -158,9 +162,13 @@ def answer(
         raise HeedfulError("Give --context or --context-file, not both.")
     if context_file:
         context = read_whole(context_file, files.encoding)
+        if questions or (files.input and suffix(files.input) == ".xlsx"):
+            files = dataclasses.replace(files, encoding=_FILES.encoding)  # it has had its use
     if context is None and len(questions) == 1 and "\t" not in questions[0]:
         raise HeedfulError("Give the text that holds the answer, with --context or --context-file.")
-    items = Items(questions, files, pairs=context is None)
+    items = Items(questions, files, layout, pairs=context is None)
+    if items.table and context is None and not layout.text:
+        raise HeedfulError("Give --text twice: for the questions, then for the contexts.")
     items.sources += [context_file] if context_file else []
     items.as_typed, originals = tee(items.as_typed)
     found = items.run(
@@ -174,7 +182,7 @@ def answer(
         as_saved((result,), item[1] if context is None else context)[0]
         for result, item in zip(found, originals, strict=True)
     )
-    write(results, items, lambda result: [one_line(result.text)])
+    write(results, items, lambda r: [one_line(r.text)], lambda r: {"answer": r.text})
 
 
 def embed(
@@ -192,7 +200,7 @@ def embed(
         The texts to embed.
     """
     listed = files.json or files.kind not in DELIMITED
-    items = Items(texts, dataclasses.replace(files, json=listed), layout=layout)
+    items = Items(texts, dataclasses.replace(files, json=listed), layout)
     if files.output and files.kind == ".npy":
         if files.json or files.output.suffix.lower() == ".gz":
             raise HeedfulError("A .npy file holds plain numbers. Leave out --json and .gz.")

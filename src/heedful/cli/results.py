@@ -36,9 +36,13 @@ def write(
     results: Iterable[Any],
     items: Items,
     cells: Callable[[Any], Sequence[str]],
+    columns: Callable[[Any], dict[str, Any]] | None = None,
     replaceable: bool = False,
 ) -> None:
-    """One line for each result: its cells, or as JSON all its fields."""
+    """A table with each result's `columns`, or a line for each: its `cells`, or all its fields."""
+    if items.table and columns and not items.files.json:
+        _write_columns(results, items, columns)
+        return
     files, whole = items.files, _wants_json(items.files)
     with output_for(items, replaceable and not whole) as file:
         for result in progress(results, items.total, files):
@@ -58,7 +62,7 @@ def _wants_json(files: Files) -> bool:
     return files.json or files.kind in JSON
 
 
-def write_columns(
+def _write_columns(
     results: Iterable[Any], items: Items, columns: Callable[[Any], dict[str, Any]]
 ) -> None:
     """The table that was read, with these columns of each result added."""

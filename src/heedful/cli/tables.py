@@ -15,7 +15,7 @@ from heedful.data.chooser import Chooser
 from heedful.data.columns import Columns
 from heedful.data.lines import open_bytes
 from heedful.data.rows import TABLES, suffix
-from heedful.data.tables import Table, open_table
+from heedful.data.tables import Table, open_table, table_format
 from heedful.errors import HeedfulError
 
 
@@ -37,7 +37,7 @@ class Input:
             raise HeedfulError(f"Give --text {most}.")
         self._path = self._spooled(path) if path is None or path.is_fifo() else path
         self._columns, self._choose = columns, Chooser.two_texts if pairs else Chooser.text
-        _require_use(self.open())
+        columns.require_use({self._path: table_format(self._path, columns)})
 
     def open(self) -> Table:
         return open_table(self._path, self._columns, self._choose)
@@ -58,12 +58,3 @@ class Input:
                 f"Cannot keep a copy of the piped table: {error.strerror}. Name its file with -i."
             ) from None
         return copy
-
-
-def _require_use(table: Table) -> None:
-    acting = {"workbook": ("header", "skip", "sheet"), "json": ()}.get(
-        str(table.form), ("header", "skip", "delimiter", "quoting")
-    )
-    for name in ("header", "skip", "delimiter", "quoting", "sheet"):
-        if name not in acting and getattr(table.options, name) is not None:
-            raise HeedfulError(f"--{name} cannot act on a file like {table.path}.")

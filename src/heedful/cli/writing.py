@@ -8,21 +8,31 @@ import heedful
 from heedful.cli.columns import Layout
 from heedful.cli.items import Items
 from heedful.cli.options import Decoding, Files, Running
-from heedful.cli.results import one_line, output_for, write, write_columns
+from heedful.cli.results import one_line, output_for, write
 from heedful.data.rows import TABLES
 from heedful.defaults import CHAT_MODEL, MODELS
 
 _FILES, _RUNNING, _DECODING, _LAYOUT = Files(), Running(), Decoding(), Layout()
 
 
-def _write_texts(results: Any, items: Items, replaceable: bool = False) -> None:
-    """Line breaks that a model writes are shown as \\n, unless the input is a single text."""
+def _write_texts(
+    results: Any, items: Items, name: str, decoding: Decoding, replaceable: bool = False
+) -> None:
+    """In a table they are the column `name`. In lines, a line break is shown as \\n.
+
+    The result for a single text keeps its line breaks.
+    """
 
     def plain(result: Any) -> list[str]:
         texts = [one_line(candidate.text).replace("\t", "\\t") for candidate in result.candidates]
         return texts or [result.text if items.single else one_line(result.text)]
 
-    write(results, items, plain, replaceable)
+    def columns(result: Any) -> dict[str, str]:
+        found = [candidate.text for candidate in result.candidates or [result]]
+        found += [""] * ((decoding.n_best or 1) - len(found))
+        return {f"alternative_{n}" if n else name: text for n, text in enumerate(found)}
+
+    write(results, items, plain, columns, replaceable)
 
 
 def translate(
@@ -50,21 +60,12 @@ def translate(
     source
         The code of the text's language; en unless given.
     """
-
-    def columns(result: Any) -> dict[str, str]:
-        found = [candidate.text for candidate in result.candidates or [result]]
-        found += [""] * ((decoding.n_best or 1) - len(found))
-        return {f"alternative_{n}" if n else "translation": text for n, text in enumerate(found)}
-
-    items = Items(texts, files, layout=layout)
+    items = Items(texts, files, layout)
     from heedful.tasks.languages import default_translator
 
     default = running.model or default_translator(to, source)
     results = items.run("translate", running, default, to=to, source=source, **vars(decoding))
-    if items.table and not files.json:
-        write_columns(results, items, columns)
-    else:
-        _write_texts(results, items, replaceable=True)
+    _write_texts(results, items, "translation", decoding, replaceable=True)
 
 
 def generate(
@@ -73,6 +74,7 @@ def generate(
     system: str | None = None,
     control_tokens: bool = False,
     files: Files = _FILES,
+    layout: Layout = _LAYOUT,
     running: Running = _RUNNING,
     decoding: Decoding = _DECODING,
 ) -> None:
@@ -93,15 +95,16 @@ def generate(
     control_tokens
         Obey the spellings of control tokens in the prompt, which are otherwise plain text.
     """
-    items, default = Items(prompts, files), CHAT_MODEL if chat else MODELS["generate"]
+    items, default = Items(prompts, files, layout), CHAT_MODEL if chat else MODELS["generate"]
     options = {"chat": chat, "system": system, "control_tokens": control_tokens, **vars(decoding)}
-    plain = not files.json and files.kind not in TABLES
+    plain = not items.table and not files.json and files.kind not in TABLES
     conversing = chat and items.typed
     if (
         not ((items.single or conversing) and plain)
         or max(decoding.beam or 1, decoding.n_best or 1) > 1
     ):
-        _write_texts(items.run("generate", running, default, **options), items)
+        results = items.run("generate", running, default, **options)
+        _write_texts(results, items, "reply" if chat else "continuation", decoding)
         return
     talk: list[dict[str, str]] = []
     with output_for(items) as file:
@@ -119,7 +122,11 @@ def generate(
 
 
 def summarize(
-    *texts: str, files: Files = _FILES, running: Running = _RUNNING, decoding: Decoding = _DECODING
+    *texts: str,
+    files: Files = _FILES,
+    layout: Layout = _LAYOUT,
+    running: Running = _RUNNING,
+    decoding: Decoding = _DECODING,
 ) -> None:
     """Summarise each line, or with --whole the whole input.
 
@@ -131,8 +138,8 @@ def summarize(
     texts
         The texts to summarise.
     """
-    items = Items(texts, files)
-    _write_texts(items.run("summarize", running, **vars(decoding)), items)
+    items = Items(texts, files, layout)
+    _write_texts(items.run("summarize", running, **vars(decoding)), items, "summary", decoding)
 
 
 def score(
@@ -140,6 +147,7 @@ def score(
     stride: int | None = None,
     pairs: bool = False,
     files: Files = _FILES,
+    layout: Layout = _LAYOUT,
     running: Running = _RUNNING,
 ) -> None:
     """Give the perplexity of each line, or with --whole of the whole input.
@@ -156,6 +164,10 @@ def score(
     pairs
         For an encoder-decoder: each line is a source, a tab and a target.
     """
-    items = Items(texts, files, pairs)
-    results = items.run("score", running, stride=stride)
-    write(results, items, lambda r: [] if r.perplexity is None else [f"{r.perplexity:.3f}"])
+    items = Items(texts, files, layout, pairs)
+    write(
+        items.run("score", running, stride=stride),
+        items,
+        lambda r: [] if r.perplexity is None else [f"{r.perplexity:.3f}"],
+        lambda r: {"perplexity": "" if r.perplexity is None else round(r.perplexity, 3)},
+    )

@@ -14,7 +14,7 @@ from heedful.comparison.record import REPORT, TEST, Record
 from heedful.comparison.report import write_report
 from heedful.comparison.results import Comparison, Outcome
 from heedful.comparison.variants import ARCHITECTURES, Options, Variants, plain, read_variants
-from heedful.data.examples import Columns
+from heedful.data.examples import Columns, formats, require_use
 from heedful.errors import HeedfulError, require_choice
 from heedful.evaluation.parallel import languages_in, require_order
 from heedful.training import recipes
@@ -53,6 +53,9 @@ def compare(
     choose_device(device, "float32")
     reading = {f.name: options.pop(f.name) for f in fields(Columns) if f.name in options}
     data, testing = Data.of(task, files, valid, Columns(**reading), source, to), paths(test)
+    require_use(task, data.columns, data.files, data.valid, testing)
+    for name in data.columns.idle(formats(task, data.columns, data.files, data.valid)):
+        del reading[name]  # it is for the test files alone
     shared = plain(options)
     named = read_variants(variants or (ARCHITECTURES if task == "translate" else ()))
     _check_choices(task, shared, named)

@@ -1,11 +1,23 @@
 """What the user says about a file and its columns."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
 
 from heedful.data.cells import folded
 from heedful.errors import HeedfulError, require_count
+
+Format = Literal["a folder", "plain text", "CoNLL", "JSON", "a workbook", "delimited text"]
+_ACTING: dict[Format, str] = {
+    "a folder": "",
+    "plain text": "encoding",
+    "CoNLL": "text label encoding header skip",
+    "JSON": "text label encoding",
+    "a workbook": "text label header skip sheet",
+    "delimited text": "text label encoding header skip delimiter quoting",
+}
 
 
 @dataclass(frozen=True)
@@ -33,6 +45,21 @@ class Columns:
             object.__setattr__(self, "delimiter", "\t")
         if self.delimiter is not None and not re.fullmatch(r'[^"\r\n]', self.delimiter):
             raise HeedfulError(f"--delimiter is one character or tab, not {self.delimiter!r}.")
+
+    def idle(self, formats: Mapping[Path, Format]) -> list[str]:
+        """The options that were given, but act on none of these files."""
+        acting = {
+            "languages",
+            *(name for form in formats.values() for name in _ACTING[form].split()),
+        }
+        usual = vars(Columns())
+        return [name for name in usual if name not in acting and getattr(self, name) != usual[name]]
+
+    def require_use(self, formats: Mapping[Path, Format]) -> None:
+        if idle := self.idle(formats):
+            path, form = next(iter(formats.items()))
+            given = f"no-{idle[0]}" if getattr(self, idle[0]) is False else idle[0]
+            raise HeedfulError(f"--{given} cannot act on {path}, which is read as {form}.")
 
 
 def position(wanted: str, names: Sequence[str], where: object) -> int:

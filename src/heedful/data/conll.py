@@ -8,12 +8,13 @@ from typing import Any
 
 from heedful import limits
 from heedful.data.cells import folded
-from heedful.data.columns import Columns, position
+from heedful.data.columns import Columns, Format, position
 from heedful.data.headers import TITLES
 from heedful.data.lines import read_lines
-from heedful.data.objects import is_json, read_objects
-from heedful.data.rows import UNREAD, Row, sample_of, suffix
-from heedful.data.tables import read_rows
+from heedful.data.objects import read_objects
+from heedful.data.rows import Row, sample_of, suffix
+from heedful.data.tables import read_rows, table_format
+from heedful.data.workbooks import require_values
 from heedful.errors import HeedfulError
 
 _CONLLU = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
@@ -23,14 +24,20 @@ _TAGS = ("ner_tags", "tags", "labels", "tag", "label", "ner", "upos", "pos_tags"
 Sentence = list[tuple[str, str, str]]  # words with their tags and places
 
 
+def tagged_format(path: Path, columns: Columns) -> Format:
+    found = table_format(path, columns)
+    is_cut = suffix(path) == ".csv" or columns.delimiter
+    return "CoNLL" if found == "delimited text" and not is_cut else found
+
+
 def read_sentences(path: Path, columns: Columns) -> Iterator[Sentence]:
     if len(columns.text) > 1:
         raise HeedfulError("Tagging reads one column of words. Give --text at most once.")
-    if suffix(path) in (".csv", ".xlsx", *UNREAD) or columns.delimiter:
-        return _from_rows(read_rows(path, columns)[1], columns, path)
-    if is_json(path, columns.encoding):
+    found = tagged_format(path, columns)
+    if found == "JSON":
         return _from_objects(path, columns)
-    return _from_rows(_fields(path, columns.encoding), columns, path)
+    rows = _fields(path, columns.encoding) if found == "CoNLL" else read_rows(path, columns)[1]
+    return _from_rows(rows, columns, path)
 
 
 def _fields(path: Path, encoding: str) -> Iterator[Row]:
@@ -84,6 +91,7 @@ def _from_rows(rows: Iterator[Row], columns: Columns, path: Path) -> Iterator[Se
                     f"{word + 1} and a tag in column {tag + 1}: {' '.join(cells)!r:.80}. "
                     "Mend it, or if it is a title, give --skip."
                 )
+            require_values(row, (word, tag), path)
             sentence.append((cells[word], cells[tag], place))
             if len(sentence) > limits.SENTENCE:
                 raise HeedfulError(

@@ -7,13 +7,13 @@ from pathlib import Path
 from heedful import limits
 from heedful.data.cells import composed, tidy
 from heedful.data.chooser import Chooser
-from heedful.data.columns import Columns
-from heedful.data.conll import read_sentences
+from heedful.data.columns import Columns, Format
+from heedful.data.conll import read_sentences, tagged_format
 from heedful.data.labels import Spellings, as_numbers, match_labels
 from heedful.data.lines import read_lines, read_parallel
 from heedful.data.rows import TABLES, suffix
 from heedful.data.squad import Question, read_squad
-from heedful.data.tables import open_table
+from heedful.data.tables import open_table, table_format
 from heedful.errors import HeedfulError
 
 __all__ = [
@@ -22,12 +22,14 @@ __all__ = [
     "Question",
     "Tagged",
     "as_numbers",
+    "formats",
     "match_labels",
     "read_labelled",
     "read_pairs",
     "read_questions",
     "read_tagged",
     "read_text",
+    "require_use",
 ]
 
 _FOUND = Columns()
@@ -48,7 +50,7 @@ class Tagged:
 def read_pairs(paths: Sequence[Path], columns: Columns = _FOUND) -> Iterator[tuple[str, str]]:
     """(source, target) from two parallel files, or from tables. Several --text are joined."""
     files = _files(paths)
-    if len(files) > 1 and not all(_is_table(path, columns) for path in files):
+    if _are_parallel(files, columns):
         if len(files) != 2 or any(_is_table(path, columns) for path in files):
             raise HeedfulError("Give two parallel text files, the source first, or else tables.")
         for source, target in read_parallel(files[0], files[1], columns.encoding):
@@ -102,6 +104,34 @@ def read_questions(paths: Sequence[Path], columns: Columns = _FOUND) -> Iterator
     """Questions with their context and the answers in it."""
     for path in _files(paths):
         yield from read_squad(path, columns)
+
+
+def formats(task: str, columns: Columns, *groups: Sequence[Path]) -> dict[Path, Format]:
+    """How each file is read for a task of training. A group is the files of one reading."""
+
+    def of(path: Path, files: Sequence[Path]) -> Format:
+        if path.is_dir():
+            return "a folder"
+        if task == "answer":
+            return "JSON"
+        if task == "tag":
+            return tagged_format(path, columns)
+        whole = task == "classify" or (task == "translate" and not _are_parallel(files, columns))
+        return table_format(path, columns) if whole or _is_table(path, columns) else "plain text"
+
+    return {path: of(path, files) for files in filter(None, groups) for path in _files(files)}
+
+
+def require_use(task: str, columns: Columns, *groups: Sequence[Path]) -> None:
+    """Each option must act on one of the files, at least."""
+    if columns.label and task not in ("translate", "classify", "tag", "answer"):
+        raise HeedfulError("--label cannot act on running text. Choose its column with --text.")
+    if columns.idle({}) and (found := formats(task, columns, *groups)):
+        columns.require_use(found)
+
+
+def _are_parallel(files: Sequence[Path], columns: Columns) -> bool:
+    return len(files) > 1 and not all(_is_table(path, columns) for path in files)
 
 
 def _files(paths: Sequence[Path]) -> list[Path]:

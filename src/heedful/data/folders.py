@@ -24,10 +24,8 @@ class Pictured(Labelled):
     checksum: str  # of the file, so that copies are known under any name
 
 
-def read_classes(paths: Sequence[Path], columns: Columns) -> Iterator[Pictured]:
+def read_classes(paths: Sequence[Path], _: Columns) -> Iterator[Pictured]:
     """The pictures at any depth below each class's folder. Hidden files are passed over."""
-    if columns != Columns():
-        raise HeedfulError("The options for tables and text cannot act on folders of pictures.")
     spelt = Spellings()
     for top in paths:
         try:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from heedful import limits
+from heedful.data.rows import UNREAD, suffix
 from heedful.errors import HeedfulError
 
 _ADVICE = "Save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16."
@@ -41,6 +42,8 @@ def saved_lines(
 ) -> Iterator[str]:
     """The same lines just as they stand in the file."""
     name, number = "standard input" if path is None else str(path), 0
+    if suffix(Path(name)) in (".xlsx", *UNREAD):
+        raise HeedfulError(f"{name} has no lines of text to read. Save it as a text file.")
     try:
         with ExitStack() as stack:
             source: Any = stack.enter_context(open_bytes(path)) if path else sys.stdin.buffer

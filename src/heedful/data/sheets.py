@@ -67,7 +67,7 @@ def extend_workbook(path: Path, name: str | None, rows: Added, file: IO[bytes]) 
                 _put(elements[row.number], row.number, column, _storable(value, row))
     finally:  # what is finished is kept
         for size in root.iterfind("{*}dimension"):
-            size.set("ref", f"A1:{_address(max(elements), last)}")
+            size.set("ref", f"A1:{workbooks.address(max(elements), last)}")
         changed = etree.tostring(root, encoding="UTF-8", xml_declaration=True, standalone=True)
         _copy(path, file, part, changed)
 
@@ -107,19 +107,13 @@ def _last_column(root: Any, rows: dict[int, Any]) -> int:
     return max([filled, *(right or 0 for _, top, right, _ in hiding if (top or 0) > 1)])
 
 
-def _address(row: int, column: int) -> str:
-    from openpyxl.utils import get_column_letter
-
-    return f"{get_column_letter(column)}{row}"
-
-
 def _put(row: Any, number: int, column: int, value: Value) -> None:
     """Cells stand in order, and some beyond the table may be there for their formatting."""
     if value == "":
         return
     space, cells = row.tag.removesuffix("row"), dict(_numbered(row.iterfind("{*}c")))
     if (cell := cells.get(column)) is None:
-        cell = row.makeelement(f"{space}c", r=_address(number, column))
+        cell = row.makeelement(f"{space}c", r=workbooks.address(number, column))
         row.insert(sum(other < column for other in cells), cell)
         row.attrib.pop("spans", None)
     cell.set("t", "inlineStr" if isinstance(value, str) else "n")

@@ -11,13 +11,13 @@ from typing import Any
 from heedful import limits
 from heedful.data.cells import folded, tidy
 from heedful.data.chooser import Chooser
-from heedful.data.columns import Columns
+from heedful.data.columns import Columns, Format
 from heedful.data.delimited import Dialect, find_dialect, read_delimited
 from heedful.data.headers import find_top, profile, usual_width
 from heedful.data.looks import Column
 from heedful.data.objects import is_json, read_objects
 from heedful.data.rows import UNREAD, Row, sample_of, suffix
-from heedful.data.workbooks import read_workbook
+from heedful.data.workbooks import read_workbook, require_values
 from heedful.errors import HeedfulError
 
 Choose = Callable[[Chooser], list[Column]]
@@ -46,6 +46,8 @@ class Table:
                 f"{row.place} of {self.path} has {len(cells)} cell{'s' * (len(cells) > 1)}, but "
                 f"the table's rows have {width}. Mend it, or check --delimiter and --quoting."
             )
+        if self.form == "workbook":
+            require_values(row, self.chosen, self.path)
         if self.form == "json":
             return [tidy(self._single(row, self.columns[index])) for index in self.chosen]
         return [tidy(cells[index]) for index in self.chosen]
@@ -75,15 +77,21 @@ def read_rows(path: Path, columns: Columns) -> tuple[Dialect | str, Iterator[Row
     """The form of a workbook or of delimited text, and its rows before any is made the header."""
     if suffix(path) == ".xlsx":
         return "workbook", read_workbook(path, columns)
-    if suffix(path) in UNREAD:
-        raise HeedfulError(f"Cannot read {path}. Save it as .xlsx, CSV or JSON Lines.")
     dialect = find_dialect(path, columns)
     return dialect, read_delimited(path, columns.encoding, dialect)
 
 
+def table_format(path: Path, columns: Columns) -> Format:
+    if suffix(path) in UNREAD:
+        raise HeedfulError(f"Cannot read {path}. Save it as .xlsx, CSV or JSON Lines.")
+    if suffix(path) == ".xlsx":
+        return "a workbook"
+    return "JSON" if is_json(path, columns.encoding) else "delimited text"
+
+
 def open_table(path: Path, columns: Columns, choose: Choose) -> Table:
     form: Dialect | str = "json"
-    if suffix(path) not in (".xlsx", *UNREAD) and is_json(path, columns.encoding):
+    if table_format(path, columns) == "JSON":
         names, rows = _from_objects(path, columns)
     else:
         form, rows = read_rows(path, columns)

@@ -1,7 +1,8 @@
 """Reading one sheet of an .xlsx workbook."""
 
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,10 @@ from heedful.errors import HeedfulError
 ROWS, COLUMNS, CHARACTERS = 2**20, 2**14, 2**15 - 1  # the most that a sheet and a cell hold
 
 
+class _Unsaved(str):
+    """A formula that no program has worked out. It fills its cell, but is no text."""
+
+
 def read_workbook(path: Path, columns: Columns) -> Iterator[Row]:
     """Every row, the empty ones too. A formula gives the value that was saved with it."""
     with open_sheet(path, columns.sheet) as sheet:
@@ -24,6 +29,21 @@ def read_workbook(path: Path, columns: Columns) -> Iterator[Row]:
             cells += [""] * (width - len(cells) if cells else 0)
             role = "data" if number > (columns.skip or 0) else "other"
             yield Row(number, cells, None, role, "Row")
+
+
+def require_values(row: Row, chosen: Iterable[int], path: Path) -> None:
+    for index in chosen:
+        if isinstance(row.cells[index], _Unsaved):
+            raise HeedfulError(
+                f"Cell {address(row.number, index + 1)} of {path} holds a formula whose value was "
+                "not saved. Open the file in a spreadsheet program, recalculate it and save it."
+            )
+
+
+def address(row: int, column: int) -> str:
+    from openpyxl.utils import get_column_letter
+
+    return f"{get_column_letter(column)}{row}"
 
 
 @contextmanager
@@ -46,14 +66,44 @@ def open_sheet(path: Path, name: str | None) -> Iterator[Any]:
 
 def _cells(sheet: Any) -> Iterator[list[str]]:
     """Each row up to its last value. Formatting alone makes no cell."""
-    sheet.reset_dimensions()  # some programs record too small a size
-    for number, values in enumerate(sheet.values, 1):
+    done = 0
+    for number, found in _parsed(sheet):
         if number > ROWS:
             raise ValueError(f"it has more than {ROWS:,} rows")
-        cells = ["" if value is None else _text(str(value)) for value in values]
-        while cells and not cells[-1]:
-            cells.pop()
-        yield cells
+        if number <= done:
+            raise ValueError(f"its row {number} is out of order")
+        yield from ([] for _ in range(done + 1, number))
+        texts, done = {column: text for column, text in found if text}, number
+        yield [texts.get(column, "") for column in range(1, max(texts, default=0) + 1)]
+
+
+def _parsed(sheet: Any) -> Iterator[tuple[int, list[tuple[int, str]]]]:
+    """The stored rows, with each cell's column and text.
+
+    openpyxl's public readers give either the formulas or the values. Its parser sees both at once.
+    """
+    from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
+
+    book = sheet.parent
+    # XlsxWriter, and pandas with it, saves 0 for every formula and asks for them to be worked out.
+    settings = "xl/workbook.xml" in book._archive.namelist() and book._archive.read(
+        "xl/workbook.xml"
+    )
+    stale = re.search(rb'fullCalcOnLoad="(1|true)"', settings or b"")
+    placeholders = ("", "0") if stale else ("",)
+
+    class Parser(WorkSheetParser):
+        def parse_cell(self, element: Any) -> Any:
+            cell = super().parse_cell(element)
+            if not cell["value"] and (formula := element.findtext(FORMULA_TAG)) is not None:
+                saved = element.findtext(VALUE_TAG)  # a result of "" is saved as a string
+                if saved is None or (saved in placeholders and element.get("t", "n") == "n"):
+                    return cell["column"], _Unsaved(f"={formula}")
+            return cell["column"], "" if cell["value"] is None else _text(str(cell["value"]))
+
+    with sheet._get_source() as source:
+        dates = book.epoch, book._date_formats, book._timedelta_formats
+        yield from Parser(source, sheet._shared_strings, True, *dates).parse()
 
 
 def _text(value: str) -> str:

@@ -14,6 +14,7 @@ from heedful.data.examples import (
     read_questions,
     read_tagged,
     read_text,
+    require_use,
 )
 from heedful.data.folders import read_classes
 from heedful.errors import HeedfulError, listing
@@ -62,7 +63,10 @@ def evaluate(
     given = {key: value for key, value in options.items() if value is not None}
     task = loaded.config.task
     pretext = "pretext" in loaded.settings
-    if task == "generate" and loaded.config.encoder_layers and not pretext:
+    translates = task == "generate" and loaded.config.encoder_layers and not pretext
+    learnt = "translate" if translates else "lm" if pretext else task or "classify"
+    require_use(learnt, columns, paths)
+    if translates:
         if "n_best" in given:
             raise HeedfulError("Only the best output is evaluated, so n_best cannot act.")
         way = direction(loaded, given.get("to"), given.get("source"))

@@ -12,7 +12,7 @@ from typing import Any
 from heedful import limits
 from heedful.checkpoints import saved
 from heedful.checkpoints.model import Model
-from heedful.data.examples import Columns
+from heedful.data.examples import Columns, require_use
 from heedful.errors import HeedfulError, listing, require_choice
 from heedful.training import loop
 from heedful.training.choices import WORD_TASKS, Choices, budget_of
@@ -58,10 +58,10 @@ def train(
     other options are the fields of `Choices` and, for reading the files, of `Columns`.
     """
     require_choice("The task", task, [*OBJECTIVES, "demo"])
-    if task == "demo" and (files or to or source):
+    columns, choices = _sort(options)
+    if task == "demo" and (files or to or source or columns != Columns()):
         raise HeedfulError("The demo makes its own data.")
     check_running(resume, overwrite, threads)
-    columns, choices = _sort(options)
     folder = RunFolder(Path(out))
     choices.check_values()
     for name, model in (("base", choices.base), ("teacher", choices.teacher)):
@@ -75,6 +75,7 @@ def train(
             write_dates(Path(files[0]))
             choices = choices if resume else demo_choices(choices)
         data = Data.of(task, files, valid, columns, source, to)
+        require_use(task, columns, data.files, data.valid)
         if not resume:
             choices.check_use(task)
         if choices.shard and team.size == 1:
