@@ -67,7 +67,8 @@ def least_seconds(
     """The time that the weights' products alone take, at the peak or at the speed of memory.
 
     Attention, norms and search count for nothing. A decoder multiplies each beam by all its weights
-    for each token of the result, and reads them once a step for all the texts of a call.
+    for each token of the result, and reads them once a step for all the texts of a call. The zeros
+    after a ReLU count, although int8 skips them.
     """
     sizes = {n: x.numel() for n, x in model.module.named_parameters() if x.ndim == 2}
     encoder, decoder, memory = (
@@ -82,6 +83,10 @@ def least_seconds(
 
     first = encoder + memory if encoder else decoder + head * (job.task == "score")
     seconds = product * first * sum(length(job.prefix + text) for text in texts)
+    if job.task == "classify":  # the last feed-forward layer is computed for one token of a text
+        last = f"encoder.blocks.{model.config.encoder_layers - 1}.feed_forward."
+        spared = sum(size for name, size in sizes.items() if last in name)
+        seconds -= product * spared * sum(length(text) - 1 for text in texts)
     if job.tokens or job.task == "translate":
         written = [job.tokens or length(output) for output in outputs]
         beam, together = BEAM if encoder else 1, job.together or len(texts)

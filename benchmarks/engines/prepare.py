@@ -59,7 +59,9 @@ def _search(engine: str, job: Job, weights: str, texts: list[str]) -> Settings:
     def trial(settings: Settings, patience: float | None) -> float | None:
         worker = Worker(engine, job, weights, settings, warm_up(job, texts))
         try:
-            turn = worker.run(texts, patience and patience + 0.05)
+            turn = worker.run(texts, patience and 1.25 * patience + 0.05)
+            if turn and (again := worker.run(texts, turn.seconds)):  # one run may be disturbed
+                turn = min(turn, again, key=lambda each: each.seconds)
         finally:
             worker.close()
         took = f"{turn.seconds:.2f} s" if turn else "slower"

@@ -11,7 +11,7 @@ import torch
 from heedful import kernels
 from heedful.kernels import team
 from heedful.kernels.byte_products import NARROW
-from heedful.kernels.processor import FEATURES
+from heedful.kernels.processor import FEATURES, LANES
 
 ROOT = Path(__file__).parents[2]
 
@@ -30,10 +30,13 @@ def test_several_python_threads_may_call_at_once():
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_does_not_wait_for_its_parents_threads():
+    def work():
+        right = product_is_right(1)
+        kernels.use_threads(2)
+        os._exit(0 if right and product_is_right(2) else 1)
+
     assert product_is_right(0)
-    child = multiprocessing.get_context("fork").Process(
-        target=lambda: os._exit(0 if product_is_right(1) else 1), daemon=True
-    )
+    child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
     child.start()
     child.join(120)
     assert child.exitcode == 0
@@ -72,7 +75,7 @@ def test_threads_follow_a_containers_quota(tmp_path, monkeypatch, files, expecte
 @pytest.mark.parametrize("processor", ["x86-64", "haswell", "imitated"])
 def test_the_kernels_are_right_on_other_processors(processor):
     """Those of this one are tested anyway. Without VNNI, AVX-512's kernels run in imitation."""
-    if processor == ("haswell" if NARROW else "imitated"):
+    if {"haswell": (8, True), "imitated": (16, False)}.get(processor) == (LANES, NARROW):
         pytest.skip("this processor is of that kind")
     command = [
         sys.executable,

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from torch.nn import functional
 from torch.testing import assert_close
 
-from heedful import kernels
+from heedful import HeedfulError, kernels
 from heedful.kernels import elementwise, launch
 from heedful.model import Scope, attend, sinusoids
 from heedful.model.layers import ACTIVATIONS
@@ -108,6 +108,13 @@ def test_no_pattern_of_signs_and_outliers_overflows_a_sum(seed, rows, density):
     x[:, ::density] *= 10 ** (seed % 4)
     error = kernels.linear_int8(x, kernels.Int8Matrix(weight)) - x @ weight.T
     assert (error.abs() <= 0.02 * x.abs().sum(1, keepdim=True) * weight.abs().amax(1) + 1e-9).all()
+
+
+def test_a_depth_at_which_sums_could_overflow_is_refused():
+    x = torch.ones(1, 2**16)
+    assert_close(kernels.linear_int8(x, kernels.Int8Matrix(x)), x @ x.T, rtol=1e-4, atol=0)
+    with pytest.raises(HeedfulError, match="Use float32"):
+        kernels.Int8Matrix(torch.ones(1, 2**16 + 1))
 
 
 def test_an_outlying_feature_does_not_drown_the_others():

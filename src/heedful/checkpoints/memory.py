@@ -1,4 +1,4 @@
-"""Handing back the memory of float weights while they are being rounded to 8 bits.
+"""Handing back the memory of float weights once they have been copied, or rounded to 8 bits.
 
 A file's tensors share one mapping, whose pages would otherwise stay until the last of them goes.
 """
@@ -23,7 +23,7 @@ def releasing(tensors: Iterable[Tensor]) -> Release:
 
     def release(x: Tensor) -> None:
         first, last = -(-x.data_ptr() // mmap.PAGESIZE), (x.data_ptr() + x.nbytes) // mmap.PAGESIZE
-        if last > first and (x.is_contiguous() or x.mT.is_contiguous()):
+        if last > first and (x.is_contiguous() or (x.dim() == 2 and x.mT.is_contiguous())):
             start, size = first * mmap.PAGESIZE, (last - first) * mmap.PAGESIZE
             advise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
 

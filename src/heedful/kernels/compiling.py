@@ -51,7 +51,9 @@ register_model(JobType)(models.RecordModel)
 def entry_of(function: Callable[..., None], *fields: tuple[str, Any]) -> int:
     """The address of `function(job, part, parts)` in machine code, which is cached on disk."""
     # Numba notices changes only to the function's own file; its name keys the cache.
-    function.__qualname__ = f"{function.__name__}_{_source_digest():x}"
+    function.__qualname__ = (
+        f"{function.__name__}_{zlib.crc32(repr(fields).encode(), _source_digest()):x}"
+    )
     signature = types.void(JobType(dict(fields)), INT, INT)
     with contextlib.suppress(Exception):  # not cached, or a Numba that keeps its cache otherwise
         return _load(function, signature)

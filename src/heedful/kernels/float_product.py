@@ -15,12 +15,11 @@ from heedful.kernels.compiling import FLOATS, helper, spliced
 from heedful.kernels.launch import address, kernel
 from heedful.kernels.pointers import aligned, fetch, keep, shifted, start_of
 from heedful.kernels.processor import LANES, MULTIPLE
-from heedful.kernels.product import PRODUCT, launch_product, panel_bias, portion
+from heedful.kernels.product import BAND, PRODUCT, launch_product, panel_bias, portion
 from heedful.kernels.tiles import PANEL, ROWS, SUMS, dot_tile, lane_tile
 from heedful.kernels.vector import load, store, transpose
 
 _FEW = 4 * ROWS
-_BAND = 400  # rows that repay the turning of a panel
 _STRETCH = 768  # terms summed at a time, so that a tile's part of x stays in the first-level cache
 _AHEAD = 192  # weights of each stream that are on their way while a lone tile works
 _STACK = LANES.bit_length() + 1  # tiles
@@ -42,7 +41,7 @@ def linear(
 def _float_product(job: Any, part: int, parts: int) -> None:
     depth = job.depth
     stretch = -(-depth // (LANES * -(-depth // _STRETCH))) * LANES
-    top, bottom, left, right = portion(job, part, parts, _BAND)
+    top, bottom, left, right = portion(job, part, parts, BAND)
     few = bottom - top <= _FEW
     room = _FEW * -(-depth // stretch) if few else _STACK * ROWS + stretch + LANES
     floats = np.empty((1 + room) * PANEL + LANES, np.float32)

@@ -15,9 +15,9 @@ from heedful.kernels.compiling import BYTES, FLOATS, INT, inlined
 from heedful.kernels.launch import kernel
 from heedful.kernels.matrices import Int8Matrix, Int8Table
 from heedful.kernels.pointers import aligned, fetch, keep, shifted, start_of
-from heedful.kernels.processor import LANES, MULTIPLE
+from heedful.kernels.processor import LANES
 from heedful.kernels.product import PRODUCT, launch_product, panel_bias, portion
-from heedful.kernels.rounding import BASE, list_nonzero, round_row, standardise
+from heedful.kernels.rounding import BASE, list_nonzero, padded_depth, round_row, standardise
 from heedful.kernels.tiles import LINE, PANEL, ROWS, add_listed, add_outliers, int8_tile, weave
 from heedful.kernels.vector import load, splat, store
 
@@ -42,7 +42,7 @@ def linear_int8(
 
 @kernel(**PRODUCT, panels=BYTES, scales=FLOATS, offsets=FLOATS, columns=FLOATS, standardised=INT)
 def _int8_product(job: Any, part: int, parts: int) -> None:
-    depth, activation = -(-job.depth // MULTIPLE) * MULTIPLE, job.activation
+    depth, activation = padded_depth(job.depth), job.activation
     start, end, left, right = portion(job, part, parts, 6 * ROWS)
     blocks = max(1, -(-(end - start) * depth // _BLOCK_BYTES))
     height = max(1, -(-(end - start) // (ROWS * blocks))) * ROWS

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from heedful.errors import HeedfulError
 from heedful.kernels.byte_products import (
     GROUP,
     NARROW,
@@ -19,12 +20,13 @@ from heedful.kernels.compiling import BYTES, FLOATS, INT, INTS, helper, inlined
 from heedful.kernels.launch import address, indices, kernel, share
 from heedful.kernels.pointers import as_groups, keep, shifted, start_of
 from heedful.kernels.processor import LANES, MULTIPLE
-from heedful.kernels.rounding import line_of, peak_of
+from heedful.kernels.rounding import line_of, padded_depth, peak_of
 from heedful.kernels.tiles import PANEL
 from heedful.kernels.vector import absolute, largest, load, maximum, rounded, splat, store, total
 
 Release = Callable[[Tensor], None]  # is given each piece of the float weights once it has been read
 _PIECE = 2**19  # weights
+_DEEPEST = 2**16  # so that no sum overflows 32 bits
 _FINE = 254  # steps of a remainder in one step of a weight
 
 
@@ -38,11 +40,13 @@ class Int8Matrix:
         self, weight: Tensor, release: Release, columns: Tensor | None, remainders: Tensor | None
     ) -> None:
         self.width, self.depth = weight.shape
-        panels, depth = -(-self.width // PANEL), -(-self.depth // MULTIPLE) * MULTIPLE
+        if self.depth > _DEEPEST:
+            raise HeedfulError(f"int8 cannot sum {self.depth:,} products safely. Use float32.")
+        panels, depth = -(-self.width // PANEL), padded_depth.py_func(self.depth)
         # Each group of a run has its own plane: memory serves several streams faster than one.
         runs = depth // (RUN * GROUP)
-        self.panels = torch.empty(RUN, panels, runs, PANEL, GROUP, dtype=torch.int8)
-        self.scales = torch.empty(panels * PANEL, dtype=torch.float32)
+        self.panels = torch.empty(RUN, panels, runs, PANEL, GROUP, dtype=torch.int8, device="cpu")
+        self.scales = self.panels.new_empty(panels * PANEL, dtype=torch.float32)
         self.offsets = torch.empty_like(self.scales)  # see round_row
         step = PANEL * max(1, _PIECE // (PANEL * depth))
         for top in range(0, self.width, step):
@@ -73,7 +77,7 @@ class Int8Table(Int8Matrix):
         spreads = sample.std(0, correction=0)
         spreads = spreads.clamp(min=max(1e-12, float(spreads.mean()) / 16))
         self.columns = torch.stack([sample.mean(0), spreads])
-        self.remainders = torch.empty(weight.shape, dtype=torch.int8)
+        self.remainders = weight.new_empty(weight.shape, dtype=torch.int8)
         self._pack(weight, release, self.columns, self.remainders)
 
     @property
@@ -102,7 +106,7 @@ def _first_group(panels: Any, row: int, padded: int) -> Any:
 @helper
 def restore(job: Any, row: int, space: Any, out: Any) -> None:
     """out[:depth] = one row of a TABLE. `space` is for its bytes, padded to whole vectors."""
-    depth, padded = job.depth, -(-job.depth // MULTIPLE) * MULTIPLE
+    depth, padded = job.depth, padded_depth(job.depth)
     source, groups = _first_group(job.panels, row, padded), as_groups(space, GROUP)
     for group in range(padded // GROUP):
         groups[group] = source[line_of(group, job.plane) * PANEL]
@@ -134,7 +138,7 @@ def _look_up(job: Any, part: int, parts: int) -> None:
     remainders=BYTES,
 )
 def _pack(job: Any, part: int, parts: int) -> None:
-    depth, padded = job.depth, -(-job.depth // MULTIPLE) * MULTIPLE
+    depth, padded = job.depth, padded_depth(job.depth)
     floats, integers = np.zeros(padded, np.float32), np.empty(2 * padded, np.int8)
     x, coarse, fine = start_of(floats), start_of(integers), shifted(start_of(integers), padded)
     panels, means, spreads = (

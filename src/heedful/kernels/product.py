@@ -14,6 +14,7 @@ from heedful.kernels.tiles import PANEL
 from heedful.kernels.vector import splat, store
 
 WIDE = 8192  # outputs, as over a vocabulary: each part takes its own columns of many rows
+BAND = 400  # rows that repay a pass of their own over the weights
 PRODUCT = {
     "x": FLOATS,
     "x_stride": INT,
@@ -52,7 +53,7 @@ def launch_product(
 @helper
 def portion(job: Any, part: int, parts: int, least: int) -> tuple[int, int, int, int]:
     """A part's rows and columns. The rows are divided only as far as `least` at a time."""
-    bands, least = parts, max(least, 400) if job.width >= WIDE else least
+    bands, least = parts, max(least, BAND) if job.width >= WIDE else least
     while bands > 1 and (job.rows < least * bands or parts % bands):
         bands -= 1
     spans = parts // bands

@@ -35,6 +35,11 @@ BASE = 128.0 if NARROW else 256.0  # what 1 in a high byte is worth
 
 
 @inlined
+def padded_depth(depth: int) -> int:
+    return -(-depth // MULTIPLE) * MULTIPLE
+
+
+@inlined
 def _padded(x: Any, index: int, count: int) -> Any:
     """The vector at `index` of a row of `count` values, with zeros beyond its end."""
     return load(x, index) if index + LANES <= count else load_first(x, index, max(0, count - index))
@@ -66,7 +71,7 @@ def _usual_peak(x: Any, count: int) -> Any:
 @helper
 def _round_signed(x: Any, count: int, out: Any, high: Any) -> tuple[Any, Any]:
     factor, sums = np.float32(127 / _usual_peak(x, count)), splat(0.0)
-    for k in range(0, -(-count // MULTIPLE) * MULTIPLE, LANES):
+    for k in range(0, padded_depth(count), LANES):
         values = rounded(_padded(x, k, count) * factor)
         store(out, k, values)  # the low bytes
         store(high, k, rounded(values * (1 / BASE) + 0.5 / BASE))
@@ -84,7 +89,7 @@ def _round_narrow(x: Any, count: int, out: Any, high: Any) -> tuple[Any, Any]:
     top, bottom = min(usual, largest(tops)), min(usual, largest(bottoms))
     factor = np.float32(126 / (top + bottom))  # both ends may be rounded outwards
     zero = np.float32(np.rint(bottom * factor))
-    for k in range(0, -(-count // MULTIPLE) * MULTIPLE, LANES):
+    for k in range(0, padded_depth(count), LANES):
         values = rounded(_padded(x, k, count) * factor) + zero
         carried = rounded(values * (1 / BASE) + (0.5 / BASE - 0.5))
         store(out, k, values - carried * BASE)

@@ -28,6 +28,7 @@ WORDS = 26  # of a step: the kernel's address, its cuts, and then its job
 MOST_CUTS = 8  # parts for each thread. More even out the threads, but each part has its setting up
 _HEADER = tuple((name, INT) for name in ("steps", "stride", "cuts", "threads", "rest", "arrived"))
 _ROWS_IN_A_PART = 64
+_FIRST_PROCESS = os.getpid()
 _PATIENCE = 20_000  # looks at an unfinished step, after which its thread has probably lost its core
 
 
@@ -126,8 +127,12 @@ def _pool() -> ThreadPoolExecutor:
 
 
 def use_threads(threads: int | None) -> None:
-    """Set the threads of PyTorch and the kernels. None keeps them, within the container's quota."""
-    torch.set_num_threads(threads or min(torch.get_num_threads(), cpu_quota()))
+    """Set the threads of PyTorch and the kernels. None keeps them, within the container's quota.
+
+    A forked child keeps to one.
+    """
+    wanted = threads or min(torch.get_num_threads(), cpu_quota())
+    torch.set_num_threads(wanted if os.getpid() == _FIRST_PROCESS else 1)
 
 
 def cpu_quota(cgroup: Path = Path("/sys/fs/cgroup")) -> int:

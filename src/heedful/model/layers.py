@@ -21,7 +21,7 @@ ACTIVATIONS: dict[Activation | None, Callable[[Tensor], Tensor]] = {
 }
 
 # On Arm, PyTorch's libraries can use matrix units that the kernels cannot.
-_KERNEL_ROWS = 16 if kernels.ARM else float("inf")
+KERNEL_ROWS = 16 if kernels.ARM else float("inf")
 
 
 class Linear(nn.Linear):
@@ -40,7 +40,7 @@ class Linear(nn.Linear):
                 nn.init.zeros_(self.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        if _suits_kernel(x) and x.shape[0] <= _KERNEL_ROWS:
+        if _suits_kernel(x) and x.shape[0] <= KERNEL_ROWS:
             return kernels.linear(x, self.weight.contiguous(), self.bias, self.activation)
         return ACTIVATIONS[self.activation](functional.linear(x, self.weight, self.bias))
 

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from heedful import kernels
-from heedful.model import graphs
+from heedful.model import graphs, layers
 from heedful.model.cache import Store
 from heedful.model.packing import Layout
 from heedful.model.probe import observed
@@ -65,6 +65,7 @@ class _Recordings:
             self.registers += vars(m), m._modules, m._parameters, *_hooks(m)
         self.contents = self._contents()  # kept, so that no other object takes their identities
         self.identities = list(map(id, self.contents))
+        self.in_floats = any(isinstance(m, layers.Linear) for m in modules)
         self.plain = not any(_GLOBAL_HOOKS) and all(map(_is_ours, modules))
 
     def _contents(self) -> list[object]:
@@ -82,6 +83,8 @@ class _Recordings:
     def run(
         self, name: Hashable, stack: Any, work: Work, x: Tensor, scopes: Sequence[Scope]
     ) -> Tensor:
+        if self.in_floats and x.shape[0] > layers.KERNEL_ROWS:
+            return work(x, *scopes)
         key = name, *(scope.store and (scope.store.dtype,) for scope in scopes)
         if key not in self.programs:
             self.programs[key] = _record(stack, work, x, scopes)
