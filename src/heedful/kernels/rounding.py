@@ -65,7 +65,9 @@ def _usual_peak(x: Any, count: int) -> Any:
         for k in range(first, count, _HEAPS):
             peaks = maximum(absolute(_padded(x, k, count)), peaks)
         inverses += 1 / peaks
-    return min(peak, _HEADROOM * _HEAPS / total(inverses))  # a harmonic mean ignores outliers
+    typical = _HEAPS / total(inverses)  # a harmonic mean ignores outliers
+    small = np.sqrt(np.sqrt(max(1.0, 512 / count)))  # small heaps have lower peaks
+    return min(peak, _HEADROOM * small * typical)
 
 
 @helper

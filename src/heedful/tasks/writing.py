@@ -61,7 +61,9 @@ class Writer:
 
     def search(self, requests: Iterable[Request]) -> Iterator[list[Hypothesis]]:
         step = ModelStep(self.model.module)
-        batch_size = self.given.get("batch_size", max(1, _ROWS // self.rules.beam))
+        config = self.model.config  # a small model takes more rows, or Python would outweigh it
+        rows = _ROWS * max(1, min(4, 512 // config.width, 2**15 // config.outputs))
+        batch_size = self.given.get("batch_size", max(1, rows // self.rules.beam))
         return search(step, requests, self.rules, batch_size, step.capacity)
 
     def text(self, tokens: Ids, prompt: Ids = ()) -> str:
