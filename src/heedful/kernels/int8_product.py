@@ -22,6 +22,7 @@ from heedful.kernels.tiles import LINE, PANEL, ROWS, add_listed, add_outliers, i
 from heedful.kernels.vector import load, splat, store
 
 _BLOCK_BYTES = 384_000  # of x at a time, which should stay in the second-level cache
+_TABLE_SLACK = 1.7  # fewer outliers to list, where the scores that matter are computed again
 _SPARSE = 0.4  # the share of nonzero groups below which it pays to skip the others
 _AHEAD = (
     512 if RUN > 1 else 4096
@@ -46,6 +47,7 @@ def _int8_product(job: Any, part: int, parts: int) -> None:
     start, end, left, right = portion(job, part, parts, 6 * ROWS)
     blocks = max(1, -(-(end - start) * depth // _BLOCK_BYTES))
     height = max(1, -(-(end - start) // (ROWS * blocks))) * ROWS
+    slack = _TABLE_SLACK if job.standardised else 1.0
     groups, strip = depth // GROUP, depth // RUN  # each output has a strip of bytes in each plane
     plane = job.out_stride * strip
     _fetch_planes(shifted(job.panels, left * strip), plane, _AHEAD)
@@ -64,7 +66,10 @@ def _int8_product(job: Any, part: int, parts: int) -> None:
             source, shift = shifted(job.x, (top + row) * job.x_stride), np.float32(0)
             if job.standardised:
                 source, shift = spare, standardise(source, job.columns, job.depth, spare)
-            (scale, offset), lists_at = round_row(source, job.depth, low, high), row * list_stride
+            (scale, offset), lists_at = (
+                round_row(source, job.depth, slack, low, high),
+                row * list_stride,
+            )
             weave(low, depth, row, x)
             list_nonzero(high, groups, plane, shifted(outliers, lists_at))
             terms[3 * row], terms[3 * row + 1], terms[3 * row + 2] = scale, offset, shift

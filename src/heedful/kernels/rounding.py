@@ -57,8 +57,8 @@ def peak_of(x: Any, count: int) -> Any:
 
 
 @inlined
-def _usual_peak(x: Any, count: int) -> Any:
-    """The magnitude that nearly all values stay below."""
+def _usual_peak(x: Any, count: int, slack: float) -> Any:
+    """The magnitude that nearly all values stay below. `slack` trades exactness for speed."""
     peak, inverses = peak_of(x, count), splat(0.0)
     for first in range(0, _HEAPS, LANES):
         peaks = splat(peak / (BASE / 2))  # so that the high bytes stay in their range
@@ -67,12 +67,12 @@ def _usual_peak(x: Any, count: int) -> Any:
         inverses += 1 / peaks
     typical = _HEAPS / total(inverses)  # a harmonic mean ignores outliers
     small = np.sqrt(np.sqrt(max(1.0, 512 / count)))  # small heaps have lower peaks
-    return min(peak, _HEADROOM * small * typical)
+    return min(peak, _HEADROOM * slack * small * typical)
 
 
 @helper
-def _round_signed(x: Any, count: int, out: Any, high: Any) -> tuple[Any, Any]:
-    factor, sums = np.float32(127 / _usual_peak(x, count)), splat(0.0)
+def _round_signed(x: Any, count: int, slack: float, out: Any, high: Any) -> tuple[Any, Any]:
+    factor, sums = np.float32(127 / _usual_peak(x, count, slack)), splat(0.0)
     for k in range(0, padded_depth(count), LANES):
         values = rounded(_padded(x, k, count) * factor)
         store(out, k, values)  # the low bytes
@@ -82,9 +82,9 @@ def _round_signed(x: Any, count: int, out: Any, high: Any) -> tuple[Any, Any]:
 
 
 @helper
-def _round_narrow(x: Any, count: int, out: Any, high: Any) -> tuple[Any, Any]:
+def _round_narrow(x: Any, count: int, slack: float, out: Any, high: Any) -> tuple[Any, Any]:
     """Seven bits span only what the row needs, which after an activation lies on one side of 0."""
-    usual, tops, bottoms = _usual_peak(x, count), splat(1e-20), splat(0.0)
+    usual, tops, bottoms = _usual_peak(x, count, slack), splat(1e-20), splat(0.0)
     for k in range(0, count, LANES):
         values = _padded(x, k, count)
         tops, bottoms = maximum(values, tops), maximum(0.0 - values, bottoms)
@@ -128,6 +128,6 @@ def list_nonzero(row: Any, groups: int, plane: int, out: Any) -> int:
     return count
 
 
-# round_row(x, count, out, high) gives the row's scale, and a number that, times an output's own
+# round_row gives the row's scale, and a number that, times an output's own
 # offset, is the excess in their sum: either the inputs or the weights were shifted to lose a sign.
 round_row = _round_narrow if NARROW else _round_signed
