@@ -22,6 +22,14 @@ def product_is_right(seed):
     return all(torch.allclose(kernels.linear(x, weight), x @ weight.T, atol=1e-3) for _ in range(9))
 
 
+@pytest.fixture(autouse=True)
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
 def test_several_python_threads_may_call_at_once():
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(product_is_right, range(8), timeout=120))
@@ -88,5 +96,6 @@ def test_the_kernels_are_right_on_other_processors(processor):
     chosen = {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": features}
     if processor == "imitated":
         command, chosen = [*command, "-p", "tests.kernels.imitation"], {}
+    chosen["PYTEST_ADDOPTS"] = ""
     run = subprocess.run(command, env=os.environ | chosen, capture_output=True, cwd=ROOT)
     assert run.returncode == 0, run.stdout.decode()[-3000:]

@@ -107,7 +107,8 @@ def test_freezing_changes_only_the_head_and_computes_features_once(tmp_path, mon
 
     monkeypatch.setattr(Transformer, "hidden", counted)
     result = train(task, tmp_path, count=40, base=tmp_path / "base", epochs=5, freeze=True)
-    assert sum(read) == 40
+    judged = 0 if task == "classify" else 1 + (task == "answer")  # from the texts, as by evaluate
+    assert read == [36, 4, *[4] * judged]
     assert not any(change.any() for change in changes(tmp_path, result.out).values())
 
 
