@@ -138,6 +138,15 @@ def test_a_row_does_not_depend_on_its_batch_or_the_threads(seed, count, rows, de
     assert torch.equal(together[1], kernels.linear_int8(x[-1:], matrix))
 
 
+@quick
+@given(seeds, threads, st.integers(25, 150), st.sampled_from([16, 96, 1600]), st.floats(0.5, 3))
+def test_skipping_zeros_changes_no_bit(seed, count, rows, depth, threshold):
+    begin(seed, count)
+    x, weight = (torch.randn(rows, depth) - threshold).relu(), torch.randn(77, depth)
+    alone = torch.cat([kernels.linear(row[None], weight) for row in x])
+    assert torch.equal(kernels.linear(x, weight), alone)
+
+
 @pytest.mark.parametrize("broken", [torch.nan, torch.inf])
 def test_a_broken_row_shows_and_spares_the_others(broken):
     x = torch.ones(3, 32)
@@ -177,20 +186,24 @@ def test_top_k_and_log_sum_exp_equal_pytorch(seed, count, rows, width, k):
 def test_rescoring_makes_the_best_entries_exact_and_leaves_the_rest():
     begin(0, 2)
     x, weight, bias = torch.randn(5, 50), torch.randn(300, 50), torch.randn(300)
-    exact = functional.linear(x, weight, bias)
+    table = kernels.Int8Table(weight)
+    exact = functional.linear(x, table.look_up(torch.arange(300)), bias)
     rough = exact + 0.1 * torch.randn(5, 300)
     best = rough.topk(8).indices
     expected = rough.scatter(1, best, exact.gather(1, best))
-    kernels.rescore(rough, x, kernels.Int8Table(weight), bias, 8)
-    assert_close(rough, expected, atol=1e-3, rtol=0)
+    kernels.rescore(rough, x, table, bias, 8)
+    assert_close(rough, expected, atol=1e-4, rtol=0)
 
 
 @quick
 @given(seeds, threads, st.integers(1, 700), st.integers(1, 100))
-def test_a_table_gives_its_rows_back_to_16_bits(seed, count, width, depth):
+def test_a_table_gives_its_rows_back_to_12_bits(seed, count, width, depth):
     begin(seed, count)
     weight, ids = torch.randn(width, depth) + 5, torch.randint(width, (20,))
-    assert_close(kernels.Int8Table(weight).look_up(ids), weight[ids], atol=2e-4, rtol=0)
+    table = kernels.Int8Table(weight)
+    step = table.scales[ids, None] * table.columns[1]  # of the first 8 bits
+    assert step.max() < 0.2
+    assert ((table.look_up(ids) - weight[ids]).abs() <= step / 30 + 2e-6).all()
 
 
 @quick

@@ -5,6 +5,7 @@ A file's tensors share one mapping, whose pages would otherwise stay until the l
 
 import ctypes
 import mmap
+import platform
 import sys
 from collections.abc import Iterable
 from itertools import pairwise
@@ -28,3 +29,9 @@ def releasing(tensors: Iterable[Tensor]) -> Release:
             advise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
 
     return release
+
+
+def trim() -> None:
+    """Hand back what loading has freed, which glibc would keep."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -11,7 +11,7 @@ from heedful import kernels, limits
 from heedful.checkpoints.files import find
 from heedful.checkpoints.foreign import describe_foreign, foreign_module
 from heedful.checkpoints.kinds import DecodingSettings, Settings, require_kind
-from heedful.checkpoints.memory import releasing
+from heedful.checkpoints.memory import releasing, trim
 from heedful.checkpoints.pictures import load_pictures
 from heedful.checkpoints.pooling import Pooling, load_pooling, model_folder
 from heedful.checkpoints.saved import Description, is_saved, read_description, read_module
@@ -90,6 +90,7 @@ def load(
         else module.to(place, getattr(torch, precision))
     )
     model = from_description(name, folder, description, module)
+    trim()
     return replace(model, precision=precision, pooling=load_pooling(top))
 
 

@@ -13,16 +13,18 @@ from torch import Tensor
 from heedful.kernels.activations import activate
 from heedful.kernels.compiling import FLOATS, helper, spliced
 from heedful.kernels.launch import address, kernel
-from heedful.kernels.pointers import aligned, fetch, keep, shifted, start_of
+from heedful.kernels.pointers import aligned, as_groups, fetch, keep, shifted, start_of
 from heedful.kernels.processor import LANES, MULTIPLE
 from heedful.kernels.product import BAND, PRODUCT, launch_product, panel_bias, portion
 from heedful.kernels.tiles import PANEL, ROWS, SUMS, dot_tile, lane_tile
-from heedful.kernels.vector import load, store, transpose
+from heedful.kernels.vector import load, nonzero_lanes, splat, store, transpose
 
 _FEW = 4 * ROWS
 _STRETCH = 768  # terms summed at a time, so that a tile's part of x stays in the first-level cache
 _AHEAD = 192  # weights of each stream that are on their way while a lone tile works
-_STACK = LANES.bit_length() + 1  # tiles
+_SPARSE = 6  # if at most one term in so many is not zero, it pays to skip the others
+_LEVELS = LANES.bit_length() - 1  # of adding up the lanes
+_STACK = _LEVELS + 2  # tiles
 
 
 def linear(
@@ -33,7 +35,7 @@ def linear(
     if depth % MULTIPLE or not weight.is_contiguous():
         raise ValueError(f"weights must be contiguous, their depth a multiple of {MULTIPLE}")
     return launch_product(
-        _float_product, x, depth, width, bias, activation, address(weight, width, depth), cuts=4
+        _float_product, x, depth, width, bias, activation, address(weight, width, depth), cuts=2
     )
 
 
@@ -50,9 +52,14 @@ def _float_product(job: Any, part: int, parts: int) -> None:
         for panel in range(left, right, PANEL):
             _few_rows(job, top, bottom, panel, stretch, space)
     else:
+        integers = np.empty((bottom - top) * (stretch // _SPARSE + 1) + 2 * stretch, np.int32)
+        lists = start_of(integers)
         for k in range(0, depth, stretch):
+            count = min(stretch, depth - k)
+            sparse = _list_nonzero(job, top, bottom, k, count, lists)
             for panel in range(left, right, PANEL):
-                _many_rows(job, top, bottom, panel, k, min(stretch, depth - k), space)
+                _many_rows(job, top, bottom, panel, k, count, sparse, lists, space)
+        keep(integers)
     keep(floats)
 
 
@@ -78,7 +85,17 @@ def _few_rows(job: Any, top: int, bottom: int, panel: int, stretch: int, space: 
 
 
 @spliced
-def _many_rows(job: Any, top: int, bottom: int, panel: int, k: int, count: int, space: Any) -> None:
+def _many_rows(
+    job: Any,
+    top: int,
+    bottom: int,
+    panel: int,
+    k: int,
+    count: int,
+    sparse: bool,
+    lists: Any,
+    space: Any,
+) -> None:
     """Add `count` terms, from the k-th on, to a panel's outputs."""
     depth, steps, piece = job.depth, count // LANES, -(-count * ROWS // (bottom - top))
     stride = steps * PANEL + LANES  # a power of two crowds the cache
@@ -95,12 +112,54 @@ def _many_rows(job: Any, top: int, bottom: int, panel: int, k: int, count: int, 
         for lane in range(LANES):
             for column in range(lane * SUMS, (lane + 1) * SUMS):
                 fetch(ahead, column * depth, piece)
+            if sparse:
+                continue
             merges, lines = trailing_zeros(lane + 1), shifted(turned, lane * stride)
             summit = shifted(stack, tiles * ROWS * PANEL)
             lane_tile(rows, steps, shifted(x, lane), job.x_stride, lines, summit, merges)
             tiles += 1 - merges
+        for own in range(rows if sparse else 0):
+            inputs, sums = shifted(x, own * job.x_stride), shifted(stack, own * PANEL)
+            _sparse_row(inputs, lists, turned, stride, shifted(stack, ROWS * PANEL), sums)
+            lists = shifted(lists, 1 + lists[0])
         _add(job, stack, row, rows, panel, k == 0, k + count == depth, space)
         ahead = shifted(ahead, piece)
+
+
+@helper
+def _list_nonzero(job: Any, top: int, bottom: int, k: int, count: int, lists: Any) -> bool:
+    """For each row, the number and the places of its nonzero terms. False if there are too many."""
+    end = 0
+    for row in range(top, bottom):
+        words, start = as_groups(shifted(job.x, row * job.x_stride + k), 4), end
+        for first in range(0, count, LANES):
+            found = nonzero_lanes(words, first)
+            while found:
+                end += 1
+                lists[end], found = first + trailing_zeros(found), found & (found - 1)
+        lists[start], end = end - start, end + 1
+        if end > (row - top + 1) * (count // _SPARSE) + count // 2:
+            return False
+    return True
+
+
+@helper
+def _sparse_row(x: Any, listed: Any, turned: Any, stride: int, space: Any, out: Any) -> None:
+    """What `lane_tile` sums for a row, in the same order, without the zeros that a ReLU leaves."""
+    for k in range(0, LANES * PANEL, LANES):
+        store(space, k, splat(0.0))
+    for entry in range(1, 1 + listed[0]):
+        place = listed[entry]
+        lane = place & (LANES - 1)
+        sums, line = shifted(space, lane * PANEL), lane * stride + place // LANES * PANEL
+        for k in range(0, PANEL, LANES):
+            store(sums, k, load(sums, k) + load(turned, line + k) * x[place])
+    for level in range(_LEVELS):  # neighbouring lanes are added
+        for lane in range(0, LANES, 2 << level):
+            for k in range(lane * PANEL, (lane + 1) * PANEL, LANES):
+                store(space, k, load(space, k) + load(space, k + (PANEL << level)))
+    for k in range(0, PANEL, LANES):
+        store(out, k, load(space, k))
 
 
 @helper

@@ -22,12 +22,22 @@ from heedful.kernels.pointers import as_groups, keep, shifted, start_of
 from heedful.kernels.processor import LANES, MULTIPLE
 from heedful.kernels.rounding import line_of, padded_depth, peak_of
 from heedful.kernels.tiles import PANEL
-from heedful.kernels.vector import absolute, largest, load, maximum, rounded, splat, store, total
+from heedful.kernels.vector import (
+    absolute,
+    largest,
+    load,
+    maximum,
+    minimum,
+    rounded,
+    splat,
+    store,
+    total,
+)
 
 Release = Callable[[Tensor], None]  # is given each piece of the float weights once it has been read
 _PIECE = 2**19  # weights
 _DEEPEST = 2**16  # so that no sum overflows 32 bits
-_FINE = 254  # steps of a remainder in one step of a weight
+_FINE = 15  # steps of a remainder in one step of a weight
 
 
 class Int8Matrix:
@@ -49,8 +59,10 @@ class Int8Matrix:
         self.scales = self.panels.new_empty(panels * PANEL, dtype=torch.float32)
         self.offsets = torch.empty_like(self.scales)  # see round_row
         step = PANEL * max(1, _PIECE // (PANEL * depth))
+        # From NumPy, since malloc cannot reuse PyTorch's aligned blocks, and the heap would grow.
+        space = torch.from_numpy(np.empty((min(step, self.width), self.depth), np.float32))
         for top in range(0, self.width, step):
-            piece = weight[top : top + step].to(torch.float32).contiguous()
+            piece = space[: self.width - top].copy_(weight[top : top + step])
             _pack(
                 *(address(piece, len(piece), self.depth), len(piece), self.depth),
                 *(self.panels[0, top // PANEL].data_ptr(), self.panels.stride(0)),
@@ -64,7 +76,7 @@ class Int8Matrix:
 
 
 class Int8Table(Int8Matrix):
-    """A table of embeddings, which also keeps what rounding left over, in 8 more bits.
+    """A table of embeddings, which also keeps what rounding left over, in 4 more bits.
 
     Each column's mean and spread are kept apart as floats: some columns are nearly constant, and
     meet very large activations.
@@ -77,7 +89,8 @@ class Int8Table(Int8Matrix):
         spreads = sample.std(0, correction=0)
         spreads = spreads.clamp(min=max(1e-12, float(spreads.mean()) / 16))
         self.columns = torch.stack([sample.mean(0), spreads])
-        self.remainders = weight.new_empty(weight.shape, dtype=torch.int8)
+        pairs = padded_depth.py_func(weight.shape[1]) // 2  # column k shares a byte with k + pairs
+        self.remainders = weight.new_empty(len(weight), pairs, dtype=torch.int8)
         self._pack(weight, release, self.columns, self.remainders)
 
     @property
@@ -87,7 +100,7 @@ class Int8Table(Int8Matrix):
         return *(x.data_ptr() for x in tensors), self.depth, self.panels.stride(0)
 
     def look_up(self, ids: Tensor) -> Tensor:
-        """Rows of the table, true to 16 bits: [len(ids), depth]"""
+        """Rows of the table, true to 12 bits: [len(ids), depth]"""
         ids, out = ids.to(torch.int64).contiguous(), self.scales.new_empty((len(ids), self.depth))
         chosen = indices(ids, len(ids), self.width), len(ids)
         _look_up(*self.job, *chosen, out.data_ptr(), work=8 * out.numel())
@@ -110,11 +123,14 @@ def restore(job: Any, row: int, space: Any, out: Any) -> None:
     source, groups = _first_group(job.panels, row, padded), as_groups(space, GROUP)
     for group in range(padded // GROUP):
         groups[group] = source[line_of(group, job.plane) * PANEL]
-    fine, scale = shifted(job.remainders, row * depth), job.scales[row]
+    fine, scale = shifted(job.remainders, row * padded // 2), job.scales[row]
     means, spreads = job.columns, shifted(job.columns, depth)
-    for k in range(depth):
-        steps = np.float32(np.int8(space[k] - WEIGHT_OFFSET)) + fine[k] * np.float32(1 / _FINE)
-        out[k] = means[k] + spreads[k] * scale * steps
+    for half in range(2):
+        first = half * padded // 2
+        for k in range(first, min(depth, first + padded // 2)):
+            remainder = np.float32(np.int8(fine[k - first] << 4 * half) >> 4) / np.float32(_FINE)
+            steps = np.float32(np.int8(space[k] - WEIGHT_OFFSET)) + remainder
+            out[k] = means[k] + spreads[k] * scale * steps
 
 
 @kernel(**TABLE, ids=INTS, rows=INT, out=FLOATS)
@@ -157,15 +173,15 @@ def _pack(job: Any, part: int, parts: int) -> None:
         for k in range(0, padded, LANES):
             steps = load(x, k) * factor
             store(coarse, k, rounded(steps) + WEIGHT_OFFSET)
-            store(fine, k, rounded((steps - rounded(steps)) * _FINE))
+            store(fine, k, minimum(rounded((steps - rounded(steps)) * _FINE), 7.0))
             sums += rounded(steps)
         job.offsets[row] = total(sums) if NARROW else WEIGHT_OFFSET
         out = _first_group(job.panels, row, padded)
         for group in range(padded // GROUP):
             out[line_of(group, job.plane) * PANEL] = as_groups(coarse, GROUP)[group]
-        remainders = shifted(job.remainders, row * depth)
-        for k in range(depth if job.is_table and row < job.rows else 0):
-            remainders[k] = fine[k]
+        remainders = shifted(job.remainders, row * padded // 2)
+        for k in range(padded // 2 if job.is_table and row < job.rows else 0):
+            remainders[k] = fine[k] << 4 | fine[padded // 2 + k] & 15
     keep((floats, integers))
 
 

@@ -12,6 +12,7 @@ from heedful.kernels.launch import address, kernel, share
 from heedful.kernels.matrices import TABLE, Int8Table, restore
 from heedful.kernels.pointers import fetch, keep, shifted, start_of
 from heedful.kernels.processor import LANES, MULTIPLE
+from heedful.kernels.rounding import padded_depth
 from heedful.kernels.vector import (
     dot,
     exp,
@@ -52,7 +53,7 @@ def best(x: Tensor, count: int) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any
 
 
 def rescore(y: Tensor, x: Tensor, table: Int8Table, bias: Tensor | None, count: int) -> None:
-    """Given y = x Wᵀ + b in 8 bits, recompute the `count` largest entries of each row in 16."""
+    """Given y = x Wᵀ + b in 8 bits, recompute the `count` largest entries of each row in 12."""
     rows, width = y.shape[0], table.width
     if count < 1:
         raise ValueError("the count must be positive")
@@ -87,12 +88,13 @@ def _best(job: Any, part: int, parts: int) -> None:
 @kernel(**_ROWS, **TABLE, inputs=FLOATS, input_stride=INT, bias=FLOATS, has_bias=INT)
 def _rescore(job: Any, part: int, parts: int) -> None:
     values, places = np.empty(3 * job.count + _GROUP, np.float32), np.empty(job.count, np.int64)
+    pairs = padded_depth(job.depth) // 2
     space, weights = np.empty(job.depth + MULTIPLE, np.int8), np.empty(job.depth, np.float32)
     for row in share(job.rows, part, parts):
         y, inputs = shifted(job.x, row * job.stride), shifted(job.inputs, row * job.input_stride)
         _select(y, job.width, job.count, start_of(values), start_of(places))
         for place in places:
-            fetch(job.remainders, place * job.depth, job.depth)
+            fetch(job.remainders, place * pairs, pairs)
         for place in places:
             restore(job, place, start_of(space), start_of(weights))
             y[place] = dot(inputs, start_of(weights), job.depth)

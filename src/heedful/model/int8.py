@@ -6,7 +6,7 @@ from heedful import kernels
 from heedful.model.layers import Linear
 from heedful.model.transformer import Transformer
 
-_EXACT = 8  # the best scores of the output layer that are recomputed with all 16 bits
+_EXACT = 8  # the best scores of the output layer that are recomputed with all 12 bits
 
 
 class Int8Linear(nn.Module):
