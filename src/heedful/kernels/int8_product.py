@@ -24,9 +24,7 @@ from heedful.kernels.vector import load, splat, store
 _BLOCK_BYTES = 384_000  # of x at a time, which should stay in the second-level cache
 _TABLE_SLACK = 1.7  # fewer outliers to list, where the scores that matter are computed again
 _SPARSE = 0.4  # the share of nonzero groups below which it pays to skip the others
-_AHEAD = (
-    512 if RUN > 1 else 4096
-)  # bytes of each plane that are on their way while a lone tile works
+_AHEAD = 512 if RUN > 1 else 4096  # bytes of each plane on their way while a lone tile works
 
 
 def linear_int8(
@@ -66,10 +64,8 @@ def _int8_product(job: Any, part: int, parts: int) -> None:
             source, shift = shifted(job.x, (top + row) * job.x_stride), np.float32(0)
             if job.standardised:
                 source, shift = spare, standardise(source, job.columns, job.depth, spare)
-            (scale, offset), lists_at = (
-                round_row(source, job.depth, slack, low, high),
-                row * list_stride,
-            )
+            scale, offset = round_row(source, job.depth, slack, low, high)
+            lists_at = row * list_stride
             weave(low, depth, row, x)
             list_nonzero(high, groups, plane, shifted(outliers, lists_at))
             terms[3 * row], terms[3 * row + 1], terms[3 * row + 2] = scale, offset, shift
@@ -84,10 +80,8 @@ def _int8_product(job: Any, part: int, parts: int) -> None:
             weights, weight_scales = shifted(job.panels, panel * strip), shifted(job.scales, panel)
             bias = panel_bias(job, panel, shifted(sums, ROWS * PANEL))
             for first in range(0, count, ROWS):
-                rows, ahead = (
-                    min(ROWS, count - first),
-                    shifted(weights, lead + first // ROWS * piece),
-                )
+                rows = min(ROWS, count - first)
+                ahead = shifted(weights, lead + first // ROWS * piece)
                 if not sparse:
                     inputs = shifted(x, first * depth)
                     int8_tile((rows, groups), inputs, (weights, plane), sums, ahead, pace)
@@ -95,11 +89,8 @@ def _int8_product(job: Any, part: int, parts: int) -> None:
                     own = shifted(sums, (row - first) * PANEL)
                     if sparse:  # as after a ReLU. The sums are the same, being integers
                         if tiles > 2:
-                            _fetch_planes(
-                                shifted(ahead, (row - first) * (piece // ROWS)),
-                                plane,
-                                (piece // ROWS),
-                            )
+                            each = piece // ROWS
+                            _fetch_planes(shifted(ahead, (row - first) * each), plane, each)
                         for k in range(0, PANEL, LANES):
                             store(own, k, splat(0.0))
                         add_listed(shifted(nonzero, row * list_stride), weights, own, 1.0)

@@ -128,6 +128,6 @@ def list_nonzero(row: Any, groups: int, plane: int, out: Any) -> int:
     return count
 
 
-# round_row gives the row's scale, and a number that, times an output's own
-# offset, is the excess in their sum: either the inputs or the weights were shifted to lose a sign.
+# round_row gives the row's scale, and a number that, times an output's own offset, is the excess
+# in their sum: either the inputs or the weights were shifted to lose a sign.
 round_row = _round_narrow if NARROW else _round_signed
