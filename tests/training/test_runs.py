@@ -14,6 +14,7 @@ from torch.testing import assert_close
 
 import heedful
 from heedful import HeedfulError
+from heedful.checkpoints.saved import atomically
 from heedful.data.examples import Labelled
 from heedful.model import Transformer
 from heedful.training import recipes
@@ -91,6 +92,14 @@ def test_an_overwritten_model_is_kept_until_a_new_run_has_finished(tmp_path):
 def test_a_run_that_is_killed_or_out_of_room_ends_as_if_nothing_had_happened():
     arguments = ["-m", "tests.training.crashes", "--moments=3", "--files=9", "--disks=1"]
     subprocess.run([sys.executable, *arguments], check=True, cwd=Path(__file__).parents[2])
+
+
+def test_a_save_clears_away_what_a_killed_one_left(tmp_path):
+    killed = atomically(tmp_path / "weights")
+    (killed.__enter__().parent / ".tmp123456").touch()  # as safetensors names its own
+    with atomically(tmp_path / "weights") as partial:
+        partial.write_text("whole")
+    assert [path.name for path in tmp_path.iterdir()] == ["weights"]
 
 
 def test_a_slip_in_the_first_row_does_not_name_a_class(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -104,8 +105,10 @@ def read_notes(path: Path) -> dict[str, Any]:
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """A place to write, which becomes `path` only once it is whole and on the disk."""
-    partial = path.with_name(f".{path.name}.partial")
+    folder = path.with_name(f".{path.name}.saving")  # it takes safetensors' own temporary file too
+    partial = folder / path.name
     try:
+        folder.mkdir(exist_ok=True)
         partial.touch()
         mode = partial.stat().st_mode  # the user's usual permissions, which safetensors narrows
         yield partial
@@ -119,4 +122,4 @@ def atomically(path: Path) -> Iterator[Path]:
             f"Cannot write {path}: {reason}. What was saved before is intact."
         ) from None
     finally:
-        partial.unlink(missing_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)

@@ -85,7 +85,7 @@ class RunFolder:
 
     def tidy_up(self) -> None:
         """Remove what only an unfinished run needs. Each goes at once: half would be trusted."""
-        for path in (self.tokens, self.replaced, self._arriving):
+        for path in (self.tokens, self.replaced, self._arriving, *self.path.glob(".*.saving")):
             with suppress(OSError):
                 path.replace(self.staging)
             shutil.rmtree(self.staging, ignore_errors=True)
